@@ -1,5 +1,6 @@
 """The `roadstate` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
 
+import atexit
 import contextlib
 import gc
 import io
@@ -69,6 +70,7 @@ def _warnings_on_stderr() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives the exit status: 2 for a user's mistake, which is one line on stderr."""
+    atexit.register(gc.freeze)  # Python would look for cycles in every library before it leaves.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # Results are files, whatever the locale.
     try:

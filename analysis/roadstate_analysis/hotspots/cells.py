@@ -10,7 +10,7 @@ from h3.api.basic_int import cell_to_latlng, latlng_to_cell
 from roadstate_agent.contract.geodesy import METRES_PER_DEGREE
 from roadstate_analysis.hotspots.stretches import STRETCHES, compass_point, direction_names
 from roadstate_analysis.streets.geometry import Array, bounds, is_new, running, spread
-from roadstate_analysis.streets.traces import SPARSEST_S, Traces
+from roadstate_analysis.streets.traces import SPARSEST_S, UNSEEN_M, Traces
 
 RESOLUTION = 9  # Cells about 350 m across.
 DIRECTION_BITS = 7  # H3 sets these in every cell of this resolution, so they are free to hold a direction.
@@ -58,8 +58,8 @@ def describe_cells(ids: Iterable[int]) -> pl.DataFrame:
 
 
 def cross_cells(traces: Traces, resting: Array) -> Crossings:
-    """The vehicle is taken to drive straight from fix to fix, which is no longer so across a long gap."""
-    is_followed = ~traces.starts_run[1:] & ((traces.seconds <= SPARSEST_S) | traces.is_still)
+    """The vehicle is taken to drive straight from fix to fix, unless both the gap and the way are long."""
+    is_followed = ~traces.starts_run[1:] & ((traces.seconds <= SPARSEST_S) | (abs(traces.steps) <= UNSEEN_M))
     moves = traces.moves * (is_followed & ~resting)
     counts = np.where(is_followed, np.abs(moves) // SAMPLE_M + 1, 0).astype(int)
     step, place = spread(counts)
