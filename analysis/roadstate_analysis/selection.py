@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError
 from roadstate_agent.support.options import declared_in, option
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 QUARTER_S = 900  # Every time zone in use is a whole number of quarter hours from UTC.
-DAY_S = 86_400
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import msgspec
 
 from roadstate_agent.contract.records import CODES, Record, format_time
+from roadstate_agent.contract.units import DAY_S
 
 CONGESTED = {"heavy", "jam", "congested", "over"}
 
@@ -39,7 +40,7 @@ def entity(record: Record) -> dict[str, Any]:
         "averageVehicleSpeed": record.get("speed_kmh"),
         "occupancy": record.get("occupancy"),
     }
-    if 0 < (period_s := record.get("window_s") or record.get("cycle_s") or 0) <= 86_400:
+    if 0 < (period_s := record.get("window_s") or record.get("cycle_s") or 0) <= DAY_S:
         first, last = format_time(start), format_time(start + period_s)
         flow_vph = record.get("flow_vph")
         fields |= {"dateObserved": f"{first}/{last}", "dateObservedFrom": first, "dateObservedTo": last}

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from roadstate_agent.contract.topics import MAX_NAME_LENGTH, MAX_REPLAY_RANGES
+from roadstate_agent.contract.units import DAY_S
 
 # Far beyond real use, and low enough that sums of them fit in a database's integers.
 MAX_COUNT = 10**12
@@ -97,7 +98,7 @@ class Status(Struct):
     version: str | None = None
     clock: Time | None = None
     uptime_s: Number | None = None
-    heartbeat_s: Annotated[float, Meta(gt=0, le=86_400)] = 30.0
+    heartbeat_s: Annotated[float, Meta(gt=0, le=DAY_S)] = 30.0
     data_saver: bool = False
     ranges: list[Range] = []
     backlog: Count = 0

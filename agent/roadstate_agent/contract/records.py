@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from roadstate_agent.contract.tasks import TASKS
+from roadstate_agent.contract.units import DAY_S
 
 Record = dict[str, Any]
 
@@ -19,7 +20,7 @@ to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circula
 
 @functools.lru_cache(maxsize=64)
 def _date(day: int) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(day * 86_400))
+    return time.strftime("%Y-%m-%d", time.gmtime(day * DAY_S))
 
 
 def format_time(epoch_s: float) -> str:

@@ -4,6 +4,7 @@ from datetime import tzinfo
 
 from roadstate_agent.support.errors import UserError
 
+HOUR_S, DAY_S = 3600, 86_400
 KMH_PER_MPH = 1.609344
 KMH_PER = {"kmh": 1.0, "mph": KMH_PER_MPH, "ms": 3.6, "knots": 1.852}
 

@@ -9,10 +9,9 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any, Literal
 
-from roadstate_agent.contract.units import KMH_PER
+from roadstate_agent.contract.units import HOUR_S, KMH_PER
 from roadstate_agent.detectors import SiteTimes, ZoneSettings, checked_time
 from roadstate_agent.detectors.gathering import Intervals, Vehicles
-from roadstate_agent.estimators.freeway.lanes import HOUR_S
 from roadstate_agent.estimators.freeway.samples import (
     DEFAULT_SITE,
     MAX_INTERVAL_S,

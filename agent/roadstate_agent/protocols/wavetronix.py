@@ -14,8 +14,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from typing import Any
 
-from roadstate_agent.contract.units import KMH_PER_MPH
-from roadstate_agent.estimators.freeway.lanes import HOUR_S
+from roadstate_agent.contract.units import DAY_S, HOUR_S, KMH_PER_MPH
 from roadstate_agent.estimators.freeway.samples import MAX_INTERVAL_S, NO_DATA, Lane, Sample, check_interval
 from roadstate_agent.protocols import LineProtocol
 from roadstate_agent.support.clock import Clock
@@ -34,7 +33,7 @@ SET_CLOCK_EVERY_S = 600  # At most, since a sensor may refuse.
 NEVER_SET_BEFORE = 1_262_304_000  # 2010, for the sensor's clock.
 EARLIEST_TRUE_TIME = 1_767_225_600  # 2026, for ours.
 MAX_LEAD_S = 600
-LONGEST_POWER_CUT_S = 365 * 86_400
+LONGEST_POWER_CUT_S = 365 * DAY_S
 _REPLY = re.compile(rb"(?:Z0(\d{4})|^\s*)XD(?:(Empty|Invalid|Failure)|([0-9A-Fa-f]+)([0-9A-Fa-f]{4}))~?\s*$")
 _SETTING = re.compile(rb"Z0\d{4}S4\w+~?\s*$")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.saturation.cycles import LIMITS, OVER_ABOVE, TERMINATIONS, Cycle, lane_key
 from roadstate_agent.estimators.saturation.lanes import Lane, SaturationSettings
 
@@ -43,7 +44,7 @@ GREENS = pl.Schema(
         "arrivals_s": pl.List(pl.Float64),  # From the green's start.
     }
 )
-MAX_OFFSET_S = 366 * 86_400
+MAX_OFFSET_S = 366 * DAY_S
 PHASE = ["unit", "device", "phase"]
 _SENT = pl.Struct(
     {

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_analysis.streets.geometry import Array, bounds, is_new, offsets_m, running
 
 LABELS = ("device", "trip", "route")
@@ -153,7 +154,7 @@ def tracked(positions: pl.DataFrame) -> pl.DataFrame:
     trip, device = pl.col("trip"), pl.col("device")
     changes = trip.ne_missing(trip.shift()).sum().over(device)
     # A trip's name comes back each day, but those that overlap take turns all the time.
-    overlap = changes > (trip.n_unique() * (pl.col("time") // 86_400).n_unique() * 2).over(device)
+    overlap = changes > (trip.n_unique() * (pl.col("time") // DAY_S).n_unique() * 2).over(device)
     fixes = fixes.with_columns(own=pl.when(overlap).then(trip)).sort("device", "own", "time")
     fixes = fixes.with_columns(track=pl.struct("device", "own").rle_id()).drop("own")
     return fixes.filter(is_new(fixes["track"].to_numpy(), fixes["time"].to_numpy()))

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from roadstate_agent.contract.records import format_time
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.fix import Fix
 from roadstate_agent.estimators.freeway.samples import Lane, Sample
 from roadstate_demo.city.streets import MOTORWAY_ROW, Corner, along, metres, position
 from roadstate_demo.detectors.traffic import FAULTS, FREE_FLOW_KMH, LANES, VEHICLE_KM, altered
 
-DAY_S, WINDOW_S = 86_400, 300
+WINDOW_S = 300
 HISTORY_DAYS, BUS_LANE_DAYS_AGO, STUCK_DAYS_AGO = 14, 7, 3
 ROUTES: dict[str, list[Corner]] = {
     "1": [(-9, 0), (7, 0)],

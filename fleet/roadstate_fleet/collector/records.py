@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import select
 
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.alerts.episodes import Episodes
 from roadstate_fleet.collector import gaps
 from roadstate_fleet.collector.changed_rows import (
@@ -21,7 +22,7 @@ from roadstate_fleet.store.schema import DeviceRow, JournalRow, SeriesRow, recor
 
 # Collectors store live records out of order by less than this.
 REORDER_S = 60.0
-LONGEST_VALIDITY_S = 86_400.0
+LONGEST_VALIDITY_S = DAY_S
 
 Arrivals = dict[tuple[str, str], list[Arrival]]  # By device and journal.
 

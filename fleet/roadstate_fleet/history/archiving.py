@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError
 from roadstate_fleet.store import records
 from roadstate_fleet.store.archive import writing
 from roadstate_fleet.store.archive.places import Place
 from roadstate_fleet.store.archive.reading import place_of
-from roadstate_fleet.store.archive.tables import DAY_S
 from roadstate_fleet.store.columns import to_columns
 from roadstate_fleet.store.database import Database
 from roadstate_trainer.progress import track

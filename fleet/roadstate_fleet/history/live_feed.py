@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import delete, select
 
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.fix import Fix
 from roadstate_agent.estimators.congestion.track import Track
 from roadstate_agent.estimators.congestion.vehicles import Vehicles
@@ -34,7 +35,7 @@ TIMEOUT_S = 20
 LONGEST_WAIT_S = 300.0
 SAVE_EVERY_S = 3600
 MAX_BYTES = 50_000_000  # A whole country's buses take a tenth of this.
-AHEAD_S = 86_400  # A fix dated later would make its vehicle's true ones look old.
+AHEAD_S = DAY_S  # A fix dated later would make its vehicle's true ones look old.
 COUNTER_OF = {"stale": "feed_stale", "repeated": "feed_repeated"}
 
 

@@ -4,13 +4,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.clock import Clock
 from roadstate_fleet.history import archiving, retention
 from roadstate_fleet.history.background import Background
 from roadstate_fleet.history.options import Serving
 from roadstate_fleet.hotspots import keeping_up
 from roadstate_fleet.store import hotspot_tables
-from roadstate_fleet.store.archive.tables import DAY_S
 from roadstate_fleet.store.database import Database
 
 CLOCK_EVERY_S = 60.0

@@ -9,13 +9,14 @@ import polars as pl
 from sqlalchemy import BigInteger, Connection, func, select
 
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_analysis.hotspots.passes import PASSES, REACH_S, find_passes
 from roadstate_analysis.hotspots.totals import to_totals
 from roadstate_analysis.selection import QUARTER_S
 from roadstate_analysis.streets.coverage import Coverage, check_coverage
 from roadstate_fleet.hotspots.parts import SERIES
 from roadstate_fleet.queries.records import in_one_view, unsorted_frame
-from roadstate_fleet.store.archive.tables import DAY_S, archive_days
+from roadstate_fleet.store.archive.tables import archive_days
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.hotspot_tables import DueRow
 from roadstate_fleet.store.records import Selection

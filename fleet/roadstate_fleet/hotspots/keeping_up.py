@@ -16,6 +16,7 @@ from msgspec import structs
 from sqlalchemy import Connection, delete, func, select
 
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError
 from roadstate_analysis.hotspots.totals import SUMS, TOTALS_FORMAT, add_totals
 from roadstate_analysis.selection import QUARTER_S
@@ -23,7 +24,6 @@ from roadstate_fleet.hotspots import counting, maps, parts, upgrade
 from roadstate_fleet.hotspots.counting import Window
 from roadstate_fleet.hotspots.parts import SERIES
 from roadstate_fleet.store import bulk, hotspot_tables, settings, spans
-from roadstate_fleet.store.archive.tables import DAY_S
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.hotspot_tables import ClosedRow, DueRow, closed, due
 from roadstate_fleet.store.records import Selection

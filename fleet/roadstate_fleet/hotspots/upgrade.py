@@ -11,13 +11,13 @@ import msgspec
 import polars as pl
 from sqlalchemy import delete, select
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_analysis.hotspots.cells import cell_stretch, describe_cells
 from roadstate_analysis.hotspots.totals import TOTALS, add_totals, pace_class, to_baseline
 from roadstate_analysis.selection import QUARTER_S, Period
 from roadstate_fleet.hotspots import counting, parts
 from roadstate_fleet.queries.selecting import chosen_zone
 from roadstate_fleet.store import hotspot_tables
-from roadstate_fleet.store.archive.tables import DAY_S
 from roadstate_fleet.store.database import Database
 
 HEXAGONS = "hexagons"  # The kind of part in which the migration has left them, as JSON.

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from roadstate_agent.contract.records import UNKNOWN, Record, format_time
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.schema import AlertRow, alerts, devices
 
@@ -128,7 +129,7 @@ def is_lost_sight(event: str, record: Record) -> bool:
 
 def duration_in_words(seconds: float) -> str:
     """In the largest unit of which it has two."""
-    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+    for unit, size in (("d", DAY_S), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"

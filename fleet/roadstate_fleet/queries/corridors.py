@@ -12,6 +12,7 @@ import polars as pl
 from sqlalchemy import select
 
 from roadstate_agent.contract.records import UNKNOWN
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError, suggest
 from roadstate_analysis.corridors import sites as site_files
 from roadstate_analysis.corridors.field import CRAWL_KMH, Field
@@ -26,7 +27,7 @@ from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.schema import series
 
 SITES = "sites-1"  # The setting's name ends in its format's version.
-FREE_FLOW_FROM_S = 2 * 86_400  # Two nights show it, however bad the days were.
+FREE_FLOW_FROM_S = 2 * DAY_S  # Two nights show it, however bad the days were.
 FREE_FLOW_KEPT_S = 600
 
 

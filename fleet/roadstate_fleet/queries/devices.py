@@ -8,12 +8,13 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, literal, or_, select
 
 from roadstate_agent.contract.records import CODES, UNKNOWN
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError, suggest
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.schema import collectors, devices, series, statuses
 
 TWIN_SHOWN_S = 3600.0
-AHEAD_SHOWN_S = 86_400.0
+AHEAD_SHOWN_S = DAY_S
 CLOCK_WRONG_S = 120.0
 COLLECTOR_GONE_AFTER_S = 20.0
 REJOIN_S = 15.0  # Agents try a broker that was away at least every 10 s.

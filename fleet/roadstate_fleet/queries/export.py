@@ -19,9 +19,10 @@ from sqlalchemy import BigInteger, Connection, bindparam, func, select
 
 from roadstate_agent.contract.records import Record
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.queries.records import ALWAYS, in_one_view
 from roadstate_fleet.store.archive import reading
-from roadstate_fleet.store.archive.tables import DAY_S, archive_days
+from roadstate_fleet.store.archive.tables import archive_days
 from roadstate_fleet.store.columns import NESTED, ORDER, SCHEMA, TIME, in_use, to_bodies, to_columns
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.records import Selection, first_slice, lines

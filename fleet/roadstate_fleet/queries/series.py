@@ -7,6 +7,7 @@ import polars as pl
 
 from roadstate_agent.contract.geodesy import METRES_PER_DEGREE
 from roadstate_agent.contract.records import CODES
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.queries.records import Selection, records_frame
 from roadstate_fleet.queries.states import State
 from roadstate_fleet.store.database import Database
@@ -14,7 +15,7 @@ from roadstate_fleet.store.database import Database
 NUMBERS = ("valid_for_s", "speed_kmh", "lat", "lon", "flow_vph", "saturation", "cycle_s", "headway_s")
 FORECASTS = ("forecast", "forecast_low", "forecast_high")
 COLUMNS = dict.fromkeys(("state", "trip", "reason"), pl.String) | dict.fromkeys(NUMBERS, pl.Float64)
-LONGEST_VALID_S = 86_400
+LONGEST_VALID_S = DAY_S
 LONGEST_STEP_S = (
     300  # No line is drawn between two fixes that are further apart. Some feeds give one in 240 s.
 )

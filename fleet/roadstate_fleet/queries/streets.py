@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from sqlalchemy import Connection, func, select
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_analysis.hotspots import ranking
 from roadstate_analysis.hotspots.options import routes_meant
 from roadstate_analysis.hotspots.totals import TOTALS, add_totals
@@ -18,7 +19,6 @@ from roadstate_fleet.hotspots import maps, parts
 from roadstate_fleet.hotspots.options import Choice
 from roadstate_fleet.queries.selecting import check_devices, chosen_zone
 from roadstate_fleet.store import hotspot_tables
-from roadstate_fleet.store.archive.tables import DAY_S
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.records import Selection
 

@@ -4,8 +4,8 @@ from msgspec import Struct
 from sqlalchemy import BigInteger, Connection, Index, func, insert, select
 
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.store import settings
-from roadstate_fleet.store.archive.tables import DAY_S
 from roadstate_fleet.store.schema import records, series, table_of
 
 

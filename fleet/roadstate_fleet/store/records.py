@@ -7,12 +7,13 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Select, Text, delete, func, literal, select
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.store import bulk
 from roadstate_fleet.store.hotspot_tables import note_arrivals
 from roadstate_fleet.store.schema import records, series
 
 # One series' text for this long stays far below the gigabyte that a database allows for a value.
-LONGEST_FETCH_S = 30 * 86_400
+LONGEST_FETCH_S = 30 * DAY_S
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +113,7 @@ def first_slice(
     """The period of the earliest records: their UTC day, or as much of its start as has few enough."""
     if (start := earliest(connection, selection)) is None:
         return None
-    end = (start // 86_400 + 1) * 86_400
+    end = (start // DAY_S + 1) * DAY_S
     while (found := count(connection, selection.within(start, end))) > most_records and end - start > 2:
         end = math.ceil(start + (end - start) / math.ceil(found / most_records))
     return start, end

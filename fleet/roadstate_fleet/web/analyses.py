@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 from fastapi import APIRouter, Request, Response
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError
 from roadstate_agent.support.options import declared_in, make_options
 from roadstate_analysis.corridors.options import Question
@@ -25,7 +26,7 @@ from roadstate_fleet.web.fleet import Fleet
 MEDIA_TYPES = {"csv": "text/csv", "geojson": "application/geo+json", "jsonl": "application/jsonl"}
 FORMATS = ("json", *MEDIA_TYPES)
 SPAN = ("since", "until", "device")
-WEEK_S = 7 * 86_400  # What is analysed without `since`.
+WEEK_S = 7 * DAY_S  # What is analysed without `since`.
 LONGEST_NAME = 150
 
 

@@ -18,9 +18,10 @@ from urllib.parse import parse_qs, urlencode
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.web.settings import PageSettings
 
-SESSION_S = 30 * 86_400
+SESSION_S = 30 * DAY_S
 MOST_SESSIONS = MOST_CALLERS = 10_000
 LONGEST_FORM_BYTES = 16_384
 TRIES, TRIES_PER_S = 10, 60.0

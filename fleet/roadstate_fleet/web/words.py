@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from roadstate_agent.contract.records import Record
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.queries.states import State
 
 MEASURES = {"speed_kmh": "{:.0f} km/h", "flow_vph": "{:,.0f} veh/h", "saturation": "{:.0f}% saturated"}
@@ -29,9 +30,9 @@ def duration(seconds: float) -> str:
         return f"{seconds // 60} min {seconds % 60:02} s"
     if seconds < 7200:
         return f"{seconds / 60:.0f} min"
-    if seconds < 2 * 86_400:
+    if seconds < 2 * DAY_S:
         return f"{seconds // 3600} h {seconds % 3600 // 60:02} min"
-    return f"{seconds // 86_400:,} d"
+    return f"{seconds // DAY_S:,} d"
 
 
 def age(moment: float | None) -> str:
@@ -46,7 +47,7 @@ def as_of(state: State) -> str:
 
 def local(moment: float, zone: tzinfo | None) -> datetime:
     """A wrong clock may be anywhere, and the calendar has ends."""
-    return datetime.fromtimestamp(min(max(moment, 86_400), LAST_MOMENT), zone).astimezone(zone)
+    return datetime.fromtimestamp(min(max(moment, DAY_S), LAST_MOMENT), zone).astimezone(zone)
 
 
 def happens_twice(moment: float, zone: tzinfo | None) -> bool:

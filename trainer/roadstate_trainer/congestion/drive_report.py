@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 
 from roadstate_agent.contract.palette import OKABE_ITO, colour_of
 from roadstate_agent.contract.records import UNKNOWN, Record, format_time
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.features import STATES
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.congestion import delays
@@ -21,7 +22,6 @@ from roadstate_trainer.reports import Report, new_figure
 
 TRIPS_DRAWN = 8
 MAX_JOINED_S = 120
-DAY_S = 86_400
 COLOURS = {state: colour_of(state) for state in (UNKNOWN, *STATES)} | {DWELL: OKABE_ITO[2]}
 NAMES = {DWELL: "at a stop"}
 

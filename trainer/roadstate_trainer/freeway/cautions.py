@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S, HOUR_S
 from roadstate_agent.estimators.freeway.health import MEANINGS
-from roadstate_agent.estimators.freeway.lanes import DAY_S, HOUR_S
 from roadstate_agent.estimators.freeway.levels import TOP_FLOWING_LEVEL
 from roadstate_trainer.freeway.station import Fit, Station
 

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.random import Generator
 from threadpoolctl import threadpool_limits
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.estimator import CongestionEstimator
 from roadstate_agent.estimators.congestion.lateness import LatenessFeatures
 from roadstate_agent.estimators.congestion.settings import CongestionSettings
@@ -107,7 +108,7 @@ def _days(road: Road, place: int, has_habits: bool, rng: Generator) -> Iterator[
         trip = habits.applied(trip, rng) if habits else trip
         trip = slowed(trip, rng) if not is_rush and rng.random() < 0.15 else trip
         lon = place * ROAD_APART_DEGREES
-        yield receiver.drive(trip, f"{place}-{day}", rng, start=day * 86_400, lon=lon, bearing=bearing)
+        yield receiver.drive(trip, f"{place}-{day}", rng, start=day * DAY_S, lon=lon, bearing=bearing)
 
 
 def smooth_drives(roads: Sequence[Road]) -> Iterator[Drive]:

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.random import Generator
 from scipy.signal import lfilter
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.features import STATES
 from roadstate_trainer.export import Floats
 from roadstate_trainer.probes.roads import KMH_PER_MS
@@ -15,7 +16,7 @@ SHORTEST_S, LONGEST_S = 300, 1500
 FAVOURED_STATES = (0, 1, 2, 1, 0, 1)
 CITIES = ((13.8, 100.5), (48.1, 11.5), (41.8, -87.9), (-23.5, -46.6), (-37.8, 145.1), (28.6, 77.2))
 METRES_PER_DEGREE_AT_EQUATOR = 111_320.0
-YEAR_START, YEAR_S = 1_735_689_600, 365 * 86_400
+YEAR_START, YEAR_S = 1_735_689_600, 365 * DAY_S
 
 
 def draw_trips(traces: pl.DataFrame, rng: Generator) -> list[pl.DataFrame]:

@@ -4,9 +4,9 @@ from typing import Literal
 
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_trainer.readers.cells import BadCell
 
-DAY_S = 86_400
 DISORDER_S = 30  # Rows may be this far out of order without the clock having changed.
 
 

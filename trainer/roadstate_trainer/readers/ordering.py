@@ -8,6 +8,7 @@ from itertools import chain, groupby, pairwise, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.track import can_reach
 from roadstate_agent.formats import batches
 
@@ -17,12 +18,12 @@ LONE_S, LONE_FIXES = 1800, 5
 ASTRAY_S, ASTRAY_KMH = 300, 10
 MAX_LONE_SHARE = 0.05  # Beyond this the vehicle simply reports seldom.
 # Nothing reports this seldom, so such a date is wrong even in a short file.
-MISDATED_S, MAX_MISDATED_SHARE = 180 * 86_400, 0.25
+MISDATED_S, MAX_MISDATED_SHARE = 180 * DAY_S, 0.25
 # So many different fixes for each stamp, with stamps so far apart, have lost their seconds.
 CROWDED_FIXES, CROWDED_S = 4, 30
 MIN_EVIDENCE = 10  # Fixes, before a file is refused for what they show.
 MAX_RIVAL_SHARE = 0.2
-VOID_SLACK_S = 86_400  # A receiver without a fix may make up its time.
+VOID_SLACK_S = DAY_S  # A receiver without a fix may make up its time.
 PACKED_AT_ONCE = 2000
 
 CUT_STAMPS = (

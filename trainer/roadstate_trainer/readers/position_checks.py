@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from roadstate_agent.contract.geodesy import METRES_PER_DEGREE
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.track import (
     CONFIRMING_FIXES,
     KMH_PER_MS,
@@ -14,7 +15,6 @@ from roadstate_agent.estimators.congestion.track import (
     POSITION_ERROR_M,
     ROAD_SPEED_KMH,
 )
-from roadstate_trainer.readers.local_times import DAY_S
 from roadstate_trainer.readers.ordering import (
     ASTRAY_KMH,
     ASTRAY_S,

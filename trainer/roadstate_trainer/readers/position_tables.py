@@ -7,10 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from roadstate_agent.contract.tasks import TASKS, VEHICLE_TASK
-from roadstate_agent.contract.units import find_timezone
+from roadstate_agent.contract.units import DAY_S, find_timezone
 from roadstate_agent.estimators.congestion.track import MAX_SPEED_KMH
 from roadstate_agent.support.errors import UserError
-from roadstate_trainer.readers.local_times import DAY_S
 from roadstate_trainer.readers.options import NoSuchColumn, ReadOptions
 from roadstate_trainer.readers.rows import Kind
 from roadstate_trainer.readers.tables import SPEED_HEADERS, TIME_HEADERS, Table, plain, read_table

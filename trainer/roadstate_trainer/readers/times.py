@@ -4,9 +4,9 @@ import re
 
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_trainer.readers.cells import BadCell, as_text
 from roadstate_trainer.readers.files import LAST_SECOND
-from roadstate_trainer.readers.local_times import DAY_S as DAY_S
 from roadstate_trainer.readers.local_times import from_local
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

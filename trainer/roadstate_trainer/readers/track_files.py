@@ -8,8 +8,9 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.protocols.nmea import TWO_RECEIVERS, Sentences
-from roadstate_agent.protocols.nmea.fields import DAY_S, GPS_YEAR
+from roadstate_agent.protocols.nmea.fields import GPS_YEAR
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.readers.files import NotPositions, read_chunks, read_head
 from roadstate_trainer.readers.options import ReadOptions

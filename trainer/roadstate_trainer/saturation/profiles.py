@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.saturation.features import FIRST_SLOT, SLOT_S, WEEK_SLOTS
 from roadstate_trainer.export import Floats
 from roadstate_trainer.saturation.series import LOCAL_TIME, Series
 
-DAY_S = 86_400
 DAY_SLOTS = WEEK_SLOTS // 7
 MIN_DAYS = 3
 # Each level is pulled towards the next wider one, as if by so many greens:

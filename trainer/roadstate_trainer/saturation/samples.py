@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.saturation.features import (
     FEATURES,
     NEIGHBOURS,
@@ -16,7 +17,7 @@ from roadstate_agent.estimators.saturation.features import (
     add_neighbours,
     padded,
 )
-from roadstate_trainer.saturation.profiles import DAY_S, Profiles
+from roadstate_trainer.saturation.profiles import Profiles
 from roadstate_trainer.saturation.scores import exponential_average
 from roadstate_trainer.saturation.series import COUNT, GREEN_S, ORDER, SATURATION, Series
 

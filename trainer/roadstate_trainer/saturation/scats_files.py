@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 from pathlib import Path
 
+from roadstate_agent.contract.units import DAY_S, HOUR_S
 from roadstate_agent.estimators.saturation.cycles import Cycle
 from roadstate_agent.estimators.saturation.strays import FAR_S
 from roadstate_agent.protocols.scats import ScatsSettings, StrategicMonitor
@@ -16,7 +17,6 @@ from roadstate_trainer.readers.files import observations_in
 SORTED_AT_ONCE = 200_000  # Cycles: about a day of a large region.
 PIECE_CYCLES = 2000
 DISORDER_S = 60  # Subsystems write in turn, so a minute's blocks may mingle with the next's.
-HOUR_S, DAY_S = 3600, 86_400
 LONGEST_CYCLE_S = 300
 LAST_CHANGE_OF_CLOCKS_S = 4 * HOUR_S  # After midnight.
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roadstate_agent.contract.records import UNKNOWN, Record, format_time, make_record
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators import Estimator
 from roadstate_agent.estimators.congestion.classifier import Classifier
 from roadstate_agent.estimators.congestion.features import CONGESTED, SAMPLE_S, STATES
@@ -38,7 +39,7 @@ QUIET_VALID_FOR_S = 2 * QUIET_S + VALID_FOR_S
 TRIP_GAP_S = 300
 MAX_BACKSTEP_S = 10  # A fix that is late by less is dropped; by more, it starts another drive.
 PARKED_DROPOUT_S = 60
-MAX_VOID_LEAP_S = 86_400
+MAX_VOID_LEAP_S = DAY_S
 HELD_UP_CONFIDENCE = 0.95
 STOPPING_KMH = 35  # A bus that is faster near a stop is not serving it.
 FIRST_VERDICT_S = 35  # Any sooner, a slow vehicle may only be setting off.

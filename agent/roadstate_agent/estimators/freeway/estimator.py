@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roadstate_agent.contract.records import Record
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators import Estimator
 from roadstate_agent.estimators.freeway.classify import check_model
 from roadstate_agent.estimators.freeway.clock_offset import ClockOffset
@@ -25,7 +26,7 @@ DEFAULT_WINDOW_S = 300
 GRACE_INTERVALS = 1.5
 # Line noise can spell a station that does not exist. One heard only once is forgotten after this.
 FORGET_STRAY_S = 3600
-FORGET_SILENT_S = 7 * 86_400  # At the next start. It has probably been taken down.
+FORGET_SILENT_S = 7 * DAY_S  # At the next start. It has probably been taken down.
 MAX_LISTED = 20
 
 

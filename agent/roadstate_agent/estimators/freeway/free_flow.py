@@ -1,7 +1,8 @@
 """A station's free-flow speed, learnt as it runs: the 85th percentile of its speed in light traffic."""
 
+from roadstate_agent.contract.units import DAY_S, HOUR_S
 from roadstate_agent.estimators.freeway.health import QUIET_VPH
-from roadstate_agent.estimators.freeway.lanes import DAY_S, HOUR_S, MAX_SPEED_KMH
+from roadstate_agent.estimators.freeway.lanes import MAX_SPEED_KMH
 from roadstate_agent.estimators.freeway.samples import Window
 
 PERCENTILE = 0.85

@@ -3,11 +3,11 @@
 `lanes` tests single lanes. These tests need only the station's totals, so they also serve an agency's table.
 """
 
+from roadstate_agent.contract.units import HOUR_S
 from roadstate_agent.estimators.freeway.lanes import (
     CHATTER_PER_S,
     COVERED_OCCUPANCY,
     CRAWLING_KMH,
-    HOUR_S,
     LIGHT_OCCUPANCY,
     MAX_STANDSTILL_S,
     NO_HITS_S,

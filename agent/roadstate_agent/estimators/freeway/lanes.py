@@ -5,10 +5,8 @@ locked on; a lane is missed sooner beside busy ones, unless it is always quiet; 
 after five good minutes, doubled by each relapse up to MnDOT's day.
 """
 
+from roadstate_agent.contract.units import DAY_S, HOUR_S
 from roadstate_agent.estimators.freeway.samples import Lane, Sample
-
-HOUR_S = 3600
-DAY_S = 24 * HOUR_S
 
 NO_HITS_S = 4 * HOUR_S
 NO_HITS_BESIDE_VEHICLES = 200  # Or sooner: none, while each other lane carried this many,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.freeway.samples import MAX_LANES, MAX_SITES, check_site
 from roadstate_agent.estimators.freeway.windows import VEHICLE_LENGTH_M
 from roadstate_agent.support.errors import UserError
@@ -23,7 +24,7 @@ class FreewaySettings:
     carriageways: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each one's lanes, from 1.
 
     def __post_init__(self) -> None:
-        if self.window_s is not None and not 1 <= self.window_s <= 86_400:
+        if self.window_s is not None and not 1 <= self.window_s <= DAY_S:
             raise UserError(f"window_s: must be from 1 to 86400, found {self.window_s}")
         for kmh in (self.free_flow_kmh, *self.site_free_flow_kmh.values()):
             if kmh is not None and not 10 <= kmh <= 200:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from roadstate_agent.estimators.freeway.lanes import COVERED_OCCUPANCY, FLOWING_KMH, HOUR_S, LaneState
+from roadstate_agent.contract.units import HOUR_S
+from roadstate_agent.estimators.freeway.lanes import COVERED_OCCUPANCY, FLOWING_KMH, LaneState
 
 SLOWER_BY = 0.7  # Lorries' lanes are slower than the others, but by less than this.
 # A queue's lane is at least this full.

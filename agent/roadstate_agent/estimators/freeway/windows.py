@@ -3,7 +3,8 @@
 from array import array
 from bisect import insort
 
-from roadstate_agent.estimators.freeway.lanes import DAY_S, LIGHT_OCCUPANCY, Carriageway, LaneState
+from roadstate_agent.contract.units import DAY_S
+from roadstate_agent.estimators.freeway.lanes import LIGHT_OCCUPANCY, Carriageway, LaneState
 from roadstate_agent.estimators.freeway.samples import Sample, Window
 from roadstate_agent.estimators.freeway.sides import queued_side
 

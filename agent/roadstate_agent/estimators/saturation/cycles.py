@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from roadstate_agent.contract.records import Record, format_time
 from roadstate_agent.contract.tasks import TASKS
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.names import is_name, name_key
 
 STATES = TASKS["saturation"].states
@@ -20,12 +21,12 @@ MAX_SITES = 2000
 MAX_SITE_LENGTH = 100
 # The largest value of each number of a Cycle, in its order.
 LIMITS = {
-    "green_s": 86_400,
-    "cycle_s": 86_400,
+    "green_s": DAY_S,
+    "cycle_s": DAY_S,
     "count": 50_000,
     "saturation": 1000,
     "converted_flow": 50_000,
-    "unoccupied_s": 86_400,
+    "unoccupied_s": DAY_S,
     "green_occupancy": 1,
     "red_occupancy": 1,
 }

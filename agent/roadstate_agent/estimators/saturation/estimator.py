@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from roadstate_agent.contract.records import CODES, UNKNOWN, Record, format_time, make_record
-from roadstate_agent.contract.units import find_timezone
+from roadstate_agent.contract.units import DAY_S, find_timezone
 from roadstate_agent.estimators import Estimator
 from roadstate_agent.estimators.saturation.cycles import (
     FAILED_FROM,
@@ -30,7 +30,7 @@ PROVISIONAL = "provisional"
 # A phase may be skipped a few times before its lane's record is out of date.
 VALID_FOR_CYCLES = 4
 SILENCE_S = 600
-FORGET_LANE_AFTER_S = 7 * 86_400  # At a restart. It was renamed, or taken away.
+FORGET_LANE_AFTER_S = 7 * DAY_S  # At a restart. It was renamed, or taken away.
 # For a saturation that rests on a maximum flow that was neither given nor learned.
 UNCALIBRATED_CONFIDENCE = 0.7
 FAULTS_LISTED = 10

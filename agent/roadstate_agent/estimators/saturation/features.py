@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from roadstate_agent.contract.units import DAY_S
+
 AVERAGE_WEIGHT = 0.2
 SLOT_S = 900
 WEEK_SLOTS = 7 * 96
@@ -122,7 +124,7 @@ class History:
             since,
             usual, usual_soon, usual20, usual5, usual1,
             usual * now / 100, usual * avg20 / 100, usual * avg5 / (usual5 + 5), usual * avg1 / (usual1 + 5),
-            local_time % 86_400 / 3600,
+            local_time % DAY_S / 3600,
         ]  # fmt: skip
 
     def _usual(self, local_time: float, saturation: float) -> tuple[float, float]:

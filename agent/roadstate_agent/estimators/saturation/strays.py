@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.saturation.cycles import Cycle
 
-FAR_S = 86_400
+FAR_S = DAY_S
 
 
 class Strays:

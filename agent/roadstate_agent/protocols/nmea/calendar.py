@@ -1,7 +1,7 @@
 """Puts a date to a time of day. Only RMC and ZDA carry one."""
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.fix import EARLIEST_LIVE_TIME
-from roadstate_agent.protocols.nmea.fields import DAY_S
 from roadstate_agent.support.clock import Clock
 
 ROLLOVER_S = 1024 * 7 * DAY_S

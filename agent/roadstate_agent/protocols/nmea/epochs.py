@@ -8,6 +8,7 @@ speed when the next begins makes do with what it has.
 import math
 from collections import Counter
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.fix import NO_TIME
 from roadstate_agent.estimators.congestion.track import Reading, can_reach
 from roadstate_agent.protocols.nmea import fields as read
@@ -173,5 +174,5 @@ class Epochs:
 
     def _release_undated(self) -> None:
         """Readings that came before their date wait a little for it."""
-        self._readings += ((self.calendar.nearest(one[0] % read.DAY_S), *one[1:]) for one in self._undated)
+        self._readings += ((self.calendar.nearest(one[0] % DAY_S), *one[1:]) for one in self._undated)
         self._undated.clear()

@@ -10,9 +10,8 @@ from typing import Any, TypeAlias
 import pynmea2
 from pynmea2 import nmea_utils
 
-from roadstate_agent.contract.units import KMH_PER
+from roadstate_agent.contract.units import DAY_S, KMH_PER
 
-DAY_S = 86_400
 KMH_PER_KNOT = KMH_PER["knots"]
 GPS_YEAR = 1980  # When GPS began, which settles a year of two digits.
 Sentence: TypeAlias = Any  # pynmea2 has no types.

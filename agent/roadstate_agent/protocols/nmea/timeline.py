@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.congestion.fix import NO_TIME
 from roadstate_agent.estimators.congestion.track import Reading
-from roadstate_agent.protocols.nmea.fields import DAY_S
 from roadstate_agent.support.clock import Clock
 
 SLACK_S = 10

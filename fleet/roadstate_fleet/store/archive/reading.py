@@ -6,9 +6,10 @@ from typing import NamedTuple
 import polars as pl
 from sqlalchemy import ColumnElement, Connection, select
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.store import settings
 from roadstate_fleet.store.archive.places import Place, place_at
-from roadstate_fleet.store.archive.tables import DAY_S, FileRow, archive_days, archive_files
+from roadstate_fleet.store.archive.tables import FileRow, archive_days, archive_files
 from roadstate_fleet.store.columns import SERIES_KEY, TIME
 from roadstate_fleet.store.records import Selection
 from roadstate_fleet.store.schema import series

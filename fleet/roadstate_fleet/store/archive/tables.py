@@ -5,8 +5,6 @@ from sqlalchemy import Index
 
 from roadstate_fleet.store.schema import table_of
 
-DAY_S = 86_400
-
 
 class FileRow(Struct):
     """One Parquet file, which never changes."""

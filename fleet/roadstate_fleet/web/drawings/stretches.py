@@ -4,17 +4,9 @@ from datetime import datetime, time, tzinfo
 
 import polars as pl
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.web import words
-from roadstate_fleet.web.widgets.plot import (
-    DAY_S,
-    Drawing,
-    Layer,
-    Stop,
-    hour_axis,
-    hour_bars,
-    time_axis,
-    value_axis,
-)
+from roadstate_fleet.web.widgets.plot import Drawing, Layer, Stop, hour_axis, hour_bars, time_axis, value_axis
 
 
 def by_hour(hours: pl.DataFrame, free_s: float) -> Drawing | None:

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError
 from roadstate_fleet.enrolment import register
 from roadstate_fleet.queries.alerts import Alert, list_alerts
@@ -29,7 +30,7 @@ PLOTS = {
     "saturation": ("Forecast against outcome", drawings.forecast_and_outcome),
 }
 LISTED = 12
-LOOK_BACK_S = 4 * 86_400  # A long weekend.
+LOOK_BACK_S = 4 * DAY_S  # A long weekend.
 RETIRING = "It leaves the map and the lists, and its alerts end. Its records are kept."
 
 

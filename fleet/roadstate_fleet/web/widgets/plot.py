@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.web import words
 from roadstate_fleet.web.widgets import Fed
 
 MOST_TICKS = 12
-DAY_S, QUARTER_HOUR_S = 86_400, 900  # Every zone is a whole number of quarter hours from UTC.
+QUARTER_HOUR_S = 900  # Every zone is a whole number of quarter hours from UTC.
 STEPS_S = (10, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, DAY_S)
 
 

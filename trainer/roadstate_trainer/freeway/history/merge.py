@@ -5,6 +5,7 @@ import logging
 import polars as pl
 
 from roadstate_agent.contract.records import format_time
+from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.estimators.freeway.lanes import COVERED_OCCUPANCY
 from roadstate_agent.estimators.freeway.samples import WHOLE_ROAD
 from roadstate_agent.estimators.freeway.settings import FreewaySettings
@@ -16,7 +17,6 @@ from roadstate_trainer.freeway.history.tables import FASTEST_KMH
 from roadstate_trainer.freeway.history.windows import MEASURES, SCHEMA, means, stacked
 from roadstate_trainer.freeway.options import Reading
 from roadstate_trainer.readers.ordering import MAX_MISDATED_SHARE, MISDATED_S
-from roadstate_trainer.readers.times import DAY_S
 
 log = logging.getLogger(__name__)
 

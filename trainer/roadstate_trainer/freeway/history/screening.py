@@ -5,9 +5,10 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from roadstate_agent.contract.units import HOUR_S
 from roadstate_agent.estimators.freeway import health
 from roadstate_agent.estimators.freeway.free_flow import ASSUMED_KMH, PERCENTILE
-from roadstate_agent.estimators.freeway.lanes import CHATTER_PER_S, COVERED_OCCUPANCY, CRAWLING_KMH, HOUR_S
+from roadstate_agent.estimators.freeway.lanes import CHATTER_PER_S, COVERED_OCCUPANCY, CRAWLING_KMH
 from roadstate_agent.estimators.freeway.samples import MAX_LANES
 from roadstate_agent.estimators.freeway.settings import FreewaySettings
 from roadstate_trainer.freeway.history.windows import each_station, in_batches
