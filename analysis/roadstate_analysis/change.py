@@ -5,7 +5,9 @@ as rain, happens to all its values, so the error comes from leaving out one day 
 Many things are tested at once, so `changed` holds the false discovery rate (Benjamini and Hochberg, 1995).
 """
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ CONFIDENCE = 0.95
 FEWEST_DAYS = 2  # On each side: one day cannot show how days differ.
 FRIDAY, LIKE_HOURS = 4, 3 * 24
 FEWEST_TO_POOL, MOST_BORROWED, UNLIKE = 10, 30, 2  # Things, degrees of freedom, and times the variance.
+ROWS_AT_A_TIME = 50_000  # Their arrays then fit in the processor's cache.
 ROUNDING = 1e-6  # An error smaller than this comes from arithmetic, and must not make a discovery.
 
 
@@ -24,12 +27,17 @@ def compare(frame: pl.DataFrame, by: str | Sequence[str], false_discovery_rate: 
     `frame` has the columns of `Period.select`, and the `count` and `total` of the values in each row.
     With too few days the interval is null, and without like hours on both sides so is the change.
     """
-    from scipy.special import stdtr, stdtrit
-
     keys = [by] if isinstance(by, str) else list(by)
     things = frame.select(keys).unique(maintain_order=True).with_row_index("thing")
-    thing = frame.select(keys).join(things, keys, "left", nulls_equal=True, maintain_order="left")["thing"]
-    found = _moderated(_jackknife(_days_left_out(_hours(frame, thing.to_numpy().astype(np.int64)))))
+    frame = frame.join(things, keys, "left", nulls_equal=True, maintain_order="left").drop(keys)
+    parts = frame.with_columns(
+        part=pl.col("thing") * (len(frame) / ROWS_AT_A_TIME / max(len(things), 1)) // 1
+    )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # numpy lets go of the interpreter.
+        days = pool.map(lambda part: _days_left_out(_hours(part)), parts.partition_by("part") or [frame])
+        from scipy.special import stdtr, stdtrit
+
+    found = _moderated(_jackknife(pl.concat(days)))
     change, variance, freedom = (found[name].to_numpy() for name in ("change", "variance", "freedom"))
     error = np.sqrt(variance)
     margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
@@ -57,7 +65,8 @@ class _Hours(NamedTuple):
     total: np.ndarray  # and their sum.
 
 
-def _hours(frame: pl.DataFrame, thing: np.ndarray) -> _Hours:
+def _hours(frame: pl.DataFrame) -> _Hours:
+    thing = frame["thing"].to_numpy().astype(np.int64)
     day, weekday, hour, after = (
         frame[name].to_physical().to_numpy() for name in ("day", "weekday", "hour", "after")
     )

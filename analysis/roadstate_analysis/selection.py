@@ -163,7 +163,7 @@ class Period:
         if until is not None:
             frame = frame.filter(pl.col(time) < until)
         quarter = (frame[time] // QUARTER_S).cast(pl.Int64)
-        quarters = quarter.unique().sort()
+        quarters, place = _distinct(quarter)
         local = quarters * QUARTER_S + pl.Series(
             [_offset_s(one * QUARTER_S, zone) for one in quarters], dtype=pl.Int64
         )
@@ -178,11 +178,21 @@ class Period:
         if self.months:
             is_chosen &= day.dt.month().is_in(list(months_in(self.months)))
         if not is_chosen.all():
-            is_kept = quarter.is_in(quarters.filter(is_chosen).implode())
-            frame, quarter = frame.filter(is_kept), quarter.filter(is_kept)
-        frame = frame.with_columns(clock[quarters.search_sorted(quarter)].get_columns())
+            is_kept = is_chosen.gather(place)
+            frame, place = frame.filter(is_kept), place.filter(is_kept)
+        frame = frame.with_columns(clock[place].get_columns())
         change = self.change_time(zone)
         return frame if change is None else frame.with_columns(after=pl.col(time) >= change)
+
+
+def _distinct(numbers: "pl.Series") -> tuple["pl.Series", "pl.Series"]:
+    """Sorted numbers that include all these, and each one's place among them."""
+    import polars as pl
+
+    low, high = pl.DataFrame({"n": numbers}).select(low=pl.min("n"), high=pl.max("n")).row(0)
+    if low is not None and high - low < len(numbers) / 100:  # Then the whole range is quicker than a search.
+        return pl.int_range(low, high + 1, eager=True), (numbers - low).cast(pl.UInt32)
+    return (distinct := numbers.unique().sort()), distinct.search_sorted(numbers)
 
 
 def _offset_s(epoch_s: int, zone: tzinfo | None) -> int:

@@ -112,6 +112,17 @@ def test_standing_in_traffic_is_lost_time_even_if_nothing_is_logged(streets):
         assert roadstate.hotspots(fixes, **streets)["lost_min"][0] == pytest.approx(10, rel=0.05)
 
 
+def test_a_crawl_is_lost_time_even_if_the_unit_logs_by_distance(streets):
+    plans = ([0, 700, (780, 8 + 160 * (n < 3)), EAST_END] for n in range(10))
+    fixes = pl.concat(drive(plan, MONDAY + 3600 * n, every_s=1, seed=n) for n, plan in enumerate(plans))
+    is_crawling = (pl.col("time") - MONDAY).mod(3600).is_between(71, 237) & (
+        pl.col("time") < MONDAY + 3 * 3600
+    )
+    assert roadstate.hotspots(fixes.filter(~is_crawling), **streets)["lost_min"].sum() == pytest.approx(
+        8, rel=0.1
+    )
+
+
 def test_a_change_is_measured_and_only_it_is_called_one(town):
     random = np.random.default_rng(0)
     trips = buses(

@@ -46,10 +46,10 @@ def rank(
     for piece in _chosen(totals, free, selection, zone, keys):
         paces = _added(paces, piece, keys)
         if selection.change_at:
-            hours.append(_by_local_hour(piece))
+            hours.append(_by_local_hour(piece, free))
     ranked = _figures(paces, free, "stretch").join(stretches.drop("length_m"), "stretch")
     if hours:
-        ranked = ranked.join(_changes(pl.concat(hours).join(free, "stretch")), "stretch")
+        ranked = ranked.join(_changes(pl.concat(hours)), "stretch")
     ranked = ranked.sort("lost_min", "delay_s", "stretch", descending=True)
     fields = FIELDS + CHANGE_FIELDS if hours else FIELDS
     return ranked.with_columns(rank=pl.int_range(1, pl.len() + 1)).select(*fields, "stretch", "lats", "lons")
@@ -123,13 +123,13 @@ def _chosen(
     for piece in chain([TOTALS.to_frame()], [totals] if isinstance(totals, pl.DataFrame) else totals):
         if selection.route:
             piece = piece.filter(pl.col("route").is_in(selection.route))
-        if needs_clock:
-            piece = selection.select(piece, zone, "slot")
-        yield piece.with_columns(is_for_resting=is_for_resting).filter(_counts)
+        counted = piece.lazy().with_columns(is_for_resting=is_for_resting).filter(_counts)
+        piece = counted.drop({"route", "stood", "is_for_resting"} - set(keys)).collect().rechunk()
+        yield selection.select(piece, zone, "slot") if needs_clock else piece
 
 
 def _summed(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    return rows.group_by(keys).agg(pl.col(SUMS).sum())
+    return rows.lazy().group_by(keys).agg(pl.col(SUMS).sum()).collect()
 
 
 def _added(sums: list[pl.DataFrame], piece: pl.DataFrame, keys: Sequence[str]) -> list[pl.DataFrame]:
@@ -140,21 +140,23 @@ def _added(sums: list[pl.DataFrame], piece: pl.DataFrame, keys: Sequence[str]) -
     )
 
 
-def _by_local_hour(piece: pl.DataFrame) -> pl.DataFrame:
+def _by_local_hour(piece: pl.DataFrame, free: pl.DataFrame) -> pl.DataFrame:
     """Totals come in order, so summing only neighbours does most of the work in a fraction of the time."""
     import numpy as np
 
     from roadstate_analysis.streets.geometry import is_new
 
     first = np.flatnonzero(is_new(*(piece[name].to_physical().to_numpy() for name in LIKE_HOURS)))
-    sums = {name: np.add.reduceat(piece[name].to_numpy(), first) for name in SUMS}
-    return piece.select(LIKE_HOURS)[first].with_columns(**sums)
+    hours = piece.select(LIKE_HOURS)[first]
+    hours = hours.with_columns(**{name: np.add.reduceat(piece[name].to_numpy(), first) for name in SUMS})
+    hours = hours.join(free.select("stretch", "free_pace"), "stretch", maintain_order="left")
+    return hours.select(*LIKE_HOURS, count="passes", total=_extra_s)
 
 
 def _changes(hours: pl.DataFrame) -> pl.DataFrame:
     from roadstate_analysis.change import compare
 
-    changes = compare(hours.with_columns(count="passes", total=_extra_s), "stretch", FALSE_DISCOVERY_RATE)
+    changes = compare(hours, "stretch", FALSE_DISCOVERY_RATE)
     changes = changes.select("stretch", pl.col("change", "low", "high").round(1) + 0.0, "changed")  # No -0.0.
     return changes.rename(dict(zip(changes.columns[1:], CHANGE_FIELDS, strict=True)))
 
