@@ -124,7 +124,9 @@ def _chosen(
         if selection.route:
             piece = piece.filter(pl.col("route").is_in(selection.route))
         counted = piece.lazy().with_columns(is_for_resting=is_for_resting).filter(_counts)
-        piece = counted.drop({"route", "stood", "is_for_resting"} - set(keys)).collect().rechunk()
+        piece = (
+            counted.drop({"route", "stood", "is_for_resting"} - set(keys), strict=False).collect().rechunk()
+        )
         yield selection.select(piece, zone, "slot") if needs_clock else piece
 
 
