@@ -124,7 +124,7 @@ def build(location, *, devices=10_000, records=2_000_000):
 
 def questions(database):
     now = time.time()
-    yield "map", lambda: latest_states(database, placed_only=True)
+    yield "map", lambda: latest_states(database)
     yield "totals and metrics", lambda: summary(database)
     yield (
         "device table, a page by backlog",

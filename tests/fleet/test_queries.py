@@ -46,14 +46,13 @@ def test_the_device_table_is_searched_sorted_and_paged(feed, database):
 def test_a_site_stands_at_its_own_position_or_else_at_that_of_its_stream(feed, database):
     feed.live(station_record(1), station_record(2, site="south"), station_record(1, device="nowhere"))
     feed.status("m50", task="freeway", stream={"position": [53, -6], "positions": {"south": [52.5, -6.5]}})
-    placed = latest_states(database, placed_only=True)
-    assert [(state.site, state.lat, state.lon) for state in placed] == [
+    assert [(state.site, state.lat, state.lon) for state in latest_states(database)] == [
         ("north", 53, -6),
         ("south", 52.5, -6.5),
+        ("north", None, None),
     ]
     feed.status("m50", task="freeway")
-    assert latest_states(database, placed_only=True) == []
-    assert len(latest_states(database, device="m50")) == 2
+    assert [state.lat for state in latest_states(database, device="m50")] == [None, None]
 
 
 def test_a_frame_has_fields_without_a_column_and_null_for_a_value_of_another_type(feed, database):

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, func, select
 
-from roadstate_agent.contract.records import UNKNOWN, Record, format_time
+from roadstate_agent.contract.records import Record, format_time
 from roadstate_agent.contract.tasks import VEHICLE_TASK
 from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.store.database import Database
@@ -112,19 +112,6 @@ def _conditions(
     if until is not None:
         conditions.append(alerts.c.started < until)
     return conditions
-
-
-def words_for(event: str, record: Record) -> str:
-    """What a device's event says."""
-    kind, _, edge = event.partition("_")
-    if kind not in WORDS or edge not in ("start", "end"):
-        return event
-    return LOST_SIGHT if is_lost_sight(event, record) else WORDS[kind][1 if edge == "start" else 2]
-
-
-def is_lost_sight(event: str, record: Record) -> bool:
-    """A detector that dies in a queue ends it, though nobody saw it clear."""
-    return event == "queue_end" and record.get("state") == UNKNOWN
 
 
 def duration_in_words(seconds: float) -> str:

@@ -20,7 +20,7 @@ from roadstate_analysis.corridors.options import Question
 from roadstate_analysis.corridors.study import Study, corridor_field
 from roadstate_analysis.corridors.travel import present_s
 from roadstate_fleet.queries.records import Selection
-from roadstate_fleet.queries.states import bulk_rows
+from roadstate_fleet.queries.rows import bulk_rows
 from roadstate_fleet.queries.stations import station_windows
 from roadstate_fleet.store import settings
 from roadstate_fleet.store.database import Database
@@ -84,7 +84,7 @@ def _placed(database: Database) -> pl.DataFrame:
         series.c.task == "freeway", series.c.body.is_not(None)
     )
     with database.read() as connection:
-        latest = pl.DataFrame(bulk_rows(connection, query), schema, orient="row")
+        latest = pl.DataFrame(bulk_rows(connection, query, list), schema, orient="row")
     found = site_files.listed(latest, known_sites(database)).drop_nulls("listed_km")
     # Of two at one place, such as a unit and its replacement, the one that was heard last.
     return found.sort("corridor", "listed_km", "fresh_until").unique(

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, exists, func, li
 from roadstate_agent.contract.records import CODES, UNKNOWN
 from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError, suggest
+from roadstate_fleet.queries.rows import bulk_rows
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.schema import collectors, devices, series, statuses
 
@@ -19,6 +21,7 @@ CLOCK_WRONG_S = 120.0
 COLLECTOR_GONE_AFTER_S = 20.0
 REJOIN_S = 15.0  # Agents try a broker that was away at least every 10 s.
 HEARTBEAT_GRACE_S = 60.0
+QUIET_S = case((devices.c.data_saver, devices.c.heartbeat_s + HEARTBEAT_GRACE_S), else_=0.0)
 MAX_SEARCH_WORDS = 10
 DEVICES_SUGGESTED = 20
 FLAGS = {
@@ -35,7 +38,7 @@ SORTS = (
 SEARCHED = ("name", "label", "link", "tasks", "models", "wanted_models", "version", "problem")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Device:
     """A row of the device table."""
 
@@ -104,16 +107,15 @@ def list_devices(
     names = query.with_only_columns(devices.c.name, maintain_column_froms=True)
     with database.read() as connection:
         total = connection.execute(select(func.count()).select_from(names.subquery())).scalar_one()
-        rows = connection.execute(query.order_by(order, devices.c.name).offset(offset).limit(limit))
-        return DevicePage([_device_of(row) for row in rows.all()], total)
+        page = query.order_by(order, devices.c.name).offset(offset).limit(limit)
+        return DevicePage(_fetch(connection, page), total)
 
 
 def find_device(database: Database, name: str, *, now: float | None = None) -> Device | None:
     """Retired or not."""
     with database.read() as connection:
         query = _devices(time.time() if now is None else now).where(devices.c.name == name)
-        row = connection.execute(query).first()
-    return _device_of(row) if row else None
+        return next(iter(_fetch(connection, query)), None)
 
 
 def last_status(database: Database, name: str) -> dict[str, Any]:
@@ -140,8 +142,7 @@ def is_troubled(now: float) -> ColumnElement[bool]:
 
 def fresh_until(now: float) -> ColumnElement[float]:
     """Of a series, joined to its device. One that saves data would have spoken if its state had changed."""
-    is_saving = devices.c.data_saver & (devices.c.online_until > now)
-    return series.c.fresh_until + case((is_saving, devices.c.heartbeat_s + HEARTBEAT_GRACE_S), else_=0.0)
+    return series.c.fresh_until + case((devices.c.online_until > now, QUIET_S), else_=0.0)
 
 
 def _link(now: float) -> ColumnElement[str]:
@@ -192,10 +193,18 @@ def _devices(now: float) -> Select[Any]:
     return select(*columns).outerjoin_from(devices, statuses, status.device == device.name)
 
 
-def _device_of(row: Any) -> Device:
-    fields = row._asdict()
-    flags = [flag for flag in FLAGS if fields.pop(flag)]
-    fields |= {name: (fields[name] or "").split() for name in ("tasks", "models", "wanted_models")}
-    fields["state"] = None if row.state is None else STATES[row.state]
-    health = "; ".join(filter(None, [row.problem, *(FLAGS[flag] for flag in flags)]))
-    return Device(**fields, flags=flags, health=health or None)
+def _fetch(connection: Connection, query: Select[Any]) -> list[Device]:
+    return [_device_of(*row) for row in bulk_rows(connection, query, list)]
+
+
+def _device_of(name: str, label: str | None, online: int, link: str, rank: int | None, *rest: Any) -> Device:
+    """The columns come in the order of the fields. SQLite gives numbers for true and false."""
+    roadside, *counts, problem, tasks, models, wanted, version, is_saving, error_s = rest[: -len(FLAGS)]
+    flags = list(compress(FLAGS, rest[-len(FLAGS) :]))
+    health = "; ".join(filter(None, [problem, *map(FLAGS.get, flags)])) or None
+    state, lists = (
+        None if rank is None else STATES[rank],
+        [(one or "").split() for one in (tasks, models, wanted)],
+    )
+    fields = [*counts, problem, *lists, version, bool(is_saving), error_s, flags, health]
+    return Device(name, label, bool(online), link, state, bool(roadside), *fields)

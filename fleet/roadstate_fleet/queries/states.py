@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
-import msgspec
-from sqlalchemy import Connection, Select, Text, cast, func, select
+from msgspec import Struct
+from sqlalchemy import case, func, select
 
 from roadstate_agent.contract.records import CODES, Record
 from roadstate_agent.contract.tasks import VEHICLE_TASK
+from roadstate_fleet.queries.devices import QUIET_S, fresh_until
+from roadstate_fleet.queries.rows import bulk_rows
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.schema import devices, places, series
 
-HEARTBEAT_GRACE_S = 60.0
 
-
-@dataclass(slots=True)
-class State:
+class State(Struct, array_like=True, gc=False):
     """What one vehicle or site last said."""
 
     device: str
@@ -35,7 +34,6 @@ class State:
     quiet_s: float  # How much longer than its validity a device that saves data may leave a state unsaid.
     lat: float | None  # The last position reported, or else the configured one.
     lon: float | None
-    is_position_old: bool  # The vehicle has spoken since, from a privacy zone or without a fix.
     record: Record
 
     @property
@@ -43,47 +41,32 @@ class State:
         """Its name among all the fleet's."""
         return f"{self.device}/{self.stream}/{self.site}"
 
+    @property
+    def is_position_old(self) -> bool:
+        """The vehicle has spoken since, from a privacy zone or without a fix."""
+        return self.task == VEHICLE_TASK and self.lat is not None and self.record.get("lat") is None
 
-def latest_states(
-    database: Database, *, device: str | None = None, placed_only: bool = False, now: float | None = None
-) -> list[State]:
+
+def latest_states(database: Database, *, device: str | None = None, now: float | None = None) -> list[State]:
     """In order of device, stream and site. A retired device's are given only if it is named."""
     now = time.time() if now is None else now
-    query = placed_series().join(devices, devices.c.name == series.c.device).where(series.c.body.is_not(None))
-    query = query.add_columns(series.c.task, series.c.time, series.c.received, series.c.fresh_until)
-    query = query.add_columns(
-        devices.c.label, devices.c.online_until, devices.c.data_saver, devices.c.heartbeat_s
-    )
-    query = query.where(devices.c.retired.is_(None) if device is None else series.c.device == device)
-    if placed_only:
-        query = query.where(query.selected_columns.lat.is_not(None))
+    its, own, shared = series.c, places.alias("own"), places.alias("shared")
+    joined: Any = series.join(devices, devices.c.name == its.device)
+    for place, site in ((own, its.site), (shared, "")):
+        is_its = (place.c.device == its.device) & (place.c.stream == its.stream)
+        joined = joined.outerjoin(place, is_its & (place.c.site == site))
+    columns = [
+        *(its.device, its.stream, its.site, devices.c.label, its.task, its.state),
+        *(case(CODES, value=its.state, else_=0), its.time, its.received),
+        *(fresh_until(now), fresh_until(now) > now, devices.c.online_until > now, QUIET_S),
+        *(func.coalesce(its[axis], own.c[axis], shared.c[axis]) for axis in ("lat", "lon")),
+        its.body,
+    ]
+    is_wanted = devices.c.retired.is_(None) if device is None else its.device == device
+    query = select(*columns).select_from(joined).where(its.body.is_not(None), is_wanted)
     with database.read() as connection:
-        rows = bulk_rows(connection, query.add_columns(series.c.body))
-    return [_state(row, now) for row in sorted(rows)]
-
-
-def bulk_rows(connection: Connection, query: Select[Any]) -> list[list[Any]]:
-    """In no order, and fetched as one JSON text.
-
-    sqlite3 gives up Python's lock at every row, and beside a busy collector waits long to get it back.
-    """
-    array = func.json_array if connection.dialect.name == "sqlite" else func.json_build_array
-    joined = func.aggregate_strings(cast(array(*query.selected_columns), Text), ",")
-    text = connection.scalar(query.with_only_columns(joined, maintain_column_froms=True))
-    return msgspec.json.decode(f"[{text or ''}]", type=list[list[Any]])
-
-
-def _state(row: list[Any], now: float) -> State:
-    name, stream, site, lat, lon, task, at, received, until, label, online_until, is_saving, beat_s, body = (
-        row
-    )
-    record = msgspec.json.decode(body)
-    state, is_online = record["state"], online_until > now
-    quiet_s = beat_s + HEARTBEAT_GRACE_S if is_saving else 0
-    until += quiet_s * is_online  # It would have spoken if the state had changed.
-    is_old = task == VEHICLE_TASK and lat is not None and record.get("lat") is None
-    told = (state, CODES.get(state, 0), at, received, until, until > now, is_online, quiet_s)
-    return State(name, stream, site, label, task, *told, lat, lon, is_old, record)
+        states = bulk_rows(connection, query, State, ends_in_json=True)
+    return sorted(states, key=attrgetter("device", "stream", "site"))
 
 
 def latest_time(database: Database, tasks: Sequence[str]) -> float | None:
@@ -93,17 +76,3 @@ def latest_time(database: Database, tasks: Sequence[str]) -> float | None:
             select(func.max(series.c.time)).where(series.c.task.in_(tasks))
         )
     return time
-
-
-def placed_series() -> Select[Any]:
-    """`device`, `stream`, `site`, `lat` and `lon` of each series."""
-    own, shared = places.alias("own"), places.alias("shared")
-    joined: Any = series
-    for place, site in ((own, series.c.site), (shared, "")):
-        is_its = (place.c.device == series.c.device) & (place.c.stream == series.c.stream)
-        joined = joined.outerjoin(place, is_its & (place.c.site == site))
-    position = [
-        func.coalesce(series.c[axis], own.c[axis], shared.c[axis]).label(axis) for axis in ("lat", "lon")
-    ]
-    columns: list[Any] = [series.c.device, series.c.stream, series.c.site, *position]
-    return select(*columns).select_from(joined)

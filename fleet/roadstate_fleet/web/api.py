@@ -1,8 +1,8 @@
 """The read-only JSON API. Times are ISO 8601 in UTC, and a mistake is answered with {"error": ...}."""
 
-from dataclasses import fields
 from typing import Annotated, Any, Literal
 
+import msgspec
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import AwareDatetime, BaseModel, Field
@@ -153,5 +153,8 @@ def _refuse(request: Request, error: Exception) -> Response:
 
 
 def _plain(row: Any) -> dict[str, Any]:
-    plain = {field.name: getattr(row, field.name) for field in fields(row)}
+    if isinstance(row, states.State):
+        plain = msgspec.structs.asdict(row) | {"is_position_old": row.is_position_old}
+    else:
+        plain = {name: getattr(row, name) for name in row.__match_args__}
     return plain | {name: format_time(plain[name]) for name in TIMES if plain.get(name) is not None}

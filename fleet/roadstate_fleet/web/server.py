@@ -42,7 +42,7 @@ def make_app(database: Database, settings: PageSettings) -> Guard:
     app = FastAPI(title="roadstate", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
     fleet = Fleet(database, settings)
     api.add_routes(app, fleet)
-    metrics.add_route(app, database)
+    metrics.add_route(app, fleet)
     views.add_pages(fleet)
     app.mount("/static", StaticFiles(directory=STATIC))
     colours = "".join(f"--state-{code}: {colour};" for code, colour in enumerate(COLOUR_OF_CODE))

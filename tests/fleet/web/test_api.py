@@ -20,8 +20,8 @@ from tests.support.pages import MARKUP, fill
 @pytest.fixture
 def client(database, tmp_path):
     app = FastAPI()
-    api.add_routes(app, Fleet(database, PageSettings()))
-    metrics.add_route(app, database)
+    api.add_routes(app, fleet := Fleet(database, PageSettings()))
+    metrics.add_route(app, fleet)
     client = TestClient(app)
     client.now = int(time.time())
     fill(Feed(database, client.now), tmp_path)
