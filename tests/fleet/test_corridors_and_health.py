@@ -1,15 +1,22 @@
 """The fleet answers from its records as the commands do from files."""
 
+import time
+
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import roadstate
 from roadstate_analysis.corridors.sites import read_sites
-from roadstate_fleet.queries import corridors
-from roadstate_fleet.queries.health import health
-from roadstate_fleet.queries.workload import most_troubled
+from roadstate_fleet.enrolment.register import retire
+from roadstate_fleet.queries import corridors, roadside
 from roadstate_fleet.store import settings
+from roadstate_fleet.store.records import Selection
+from roadstate_fleet.web import standing
+from roadstate_fleet.web.address import Address
+from roadstate_fleet.web.fleet import Fleet
+from roadstate_fleet.web.settings import PageSettings
+from tests.support.commands import wait_until
 from tests.support.corridors import simulated_motorway
 from tests.support.fleets import station_record
 from tests.support.stations import START
@@ -56,24 +63,29 @@ def test_bottlenecks_and_repairs_are_those_of_the_same_readings_in_a_file(feed, 
     assert_frame_equal(*(one["bottlenecks"].drop("^.*_site$") for one in (ours, theirs)), rel_tol=0.01)
     ours, theirs = (
         one["detectors"].row(0, named=True)
-        for one in (health(feed.database, None, None), roadstate.health(road))
+        for one in (roadside.health(feed.database, Selection()), roadstate.health(road))
     )
     assert ours == theirs | {"device": "unit-7", "site": "station"}
 
 
-def test_when_there_is_too_much_to_analyse_the_devices_with_lasting_faults_come_first(feed):
+def test_the_repair_list_has_every_device_in_use_however_many_and_follows_the_records(feed, monkeypatch):
+    monkeypatch.setattr(roadside, "RECORDS_AT_ONCE", 25)
+    monkeypatch.setattr(standing, "POLL_S", 0.01)
+    monkeypatch.setattr(standing, "REST_IF_WATCHED", 0)
+    feed.now = int(time.time())
+
+    def send(name, **fields):
+        times = range(feed.now // 300 * 300 - 3000, feed.now - 300, 300)
+        feed.history([station_record(seq, device=name, time=at, **fields) for seq, at in enumerate(times, 1)])
+
+    def listed():
+        return repairs.of(repairs.period(Address())).found["detectors"]["device", "verdict"].rows()
+
     for name in "abcd":
-        feed.history([station_record(seq, device=name, time=feed.now - 300 * seq) for seq in range(1, 11)])
-    for name, events in (("b", ["fault_start", "fault_end"]), ("d", ["fault_start"])):
-        feed.live(
-            *(
-                station_record(11 + at, device=name, time=feed.now - 9 + at, event=one)
-                for at, one in enumerate(events)
-            )
-        )
-
-    def chosen(most):
-        return most_troubled(feed.database, ("freeway",), "fault", 0, feed.now, most_records=most)
-
-    assert [chosen(most) for most in (1, 25, 43)] == [("d",), ("d", "b"), None]
-    assert set(health(feed.database, None, None, device=("d", "b"))["detectors"]["device"]) == {"b", "d"}
+        send(name)
+    with Fleet(feed.database, PageSettings()).repairs as repairs:
+        assert listed() == [(name, "good") for name in "abcd"]
+        send("e", state="unknown", reason="no_data")
+        retire(feed.database, "b")
+        wait_until(lambda: listed() == [("e", "no_data"), *((name, "good") for name in "acd")])
+    assert len(roadside.health(feed.database, Selection(devices=["b"]))["detectors"]) == 1

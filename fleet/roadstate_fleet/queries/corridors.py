@@ -20,8 +20,8 @@ from roadstate_analysis.corridors.options import Question
 from roadstate_analysis.corridors.study import Study, corridor_field
 from roadstate_analysis.corridors.travel import present_s
 from roadstate_fleet.queries.records import Selection
+from roadstate_fleet.queries.roadside import station_windows
 from roadstate_fleet.queries.rows import bulk_rows
-from roadstate_fleet.queries.stations import station_windows
 from roadstate_fleet.store import settings
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.schema import series

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 
+import tzlocal
+
 from roadstate_agent.contract.records import format_time
 from roadstate_agent.contract.units import find_timezone
 from roadstate_agent.support.errors import UserError
@@ -21,6 +23,11 @@ def timezone_name(database: Database) -> str | None:
     """The zone that the fleet's hours are in. None is this machine's own."""
     with database.read() as connection:
         return settings.get(connection, settings.TIMEZONE)
+
+
+def zone_name(database: Database) -> str:
+    """The fleet's zone, or else this machine's."""
+    return timezone_name(database) or tzlocal.get_localzone_name() or "UTC"
 
 
 def chosen_zone(database: Database, name: str | None) -> tzinfo | None:

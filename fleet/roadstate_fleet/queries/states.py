@@ -1,5 +1,6 @@
 """The latest state of every vehicle and site, for the map and a device's view."""
 
+import math
 import time
 from collections.abc import Sequence
 from operator import attrgetter
@@ -69,10 +70,16 @@ def latest_states(database: Database, *, device: str | None = None, now: float |
     return sorted(states, key=attrgetter("device", "stream", "site"))
 
 
-def latest_time(database: Database, tasks: Sequence[str]) -> float | None:
-    """Of the newest record of these tasks."""
+def latest_time(database: Database, tasks: Sequence[str]) -> float:
+    """Of the newest record of these tasks. It is now if there is none, or if a clock is ahead."""
     with database.read() as connection:
-        time: float | None = connection.scalar(
-            select(func.max(series.c.time)).where(series.c.task.in_(tasks))
-        )
-    return time
+        newest = connection.scalar(select(func.max(series.c.time)).where(series.c.task.in_(tasks)))
+    return min(newest or math.inf, time.time())
+
+
+def change_mark(database: Database, tasks: Sequence[str]) -> tuple[Any, ...]:
+    """It differs once a device with any of these tasks has sent a record, or been retired or reinstated."""
+    has_task = devices.c.name.in_(select(series.c.device).where(series.c.task.in_(tasks)))
+    query = select(func.sum(devices.c.stored), func.sum(devices.c.retired)).where(has_task)
+    with database.read() as connection:
+        return tuple(connection.execute(query).one())

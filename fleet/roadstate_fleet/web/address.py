@@ -1,5 +1,6 @@
 """What a view has been asked, which is all in its address. What it cannot obey, it refuses."""
 
+import math
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from roadstate_fleet.web.widgets.controls import Control
 
 PERIOD_KEYS = ("day", "hours", "since", "until")
 LONGEST_HOURS = 366 * 24
+OPEN_S = 45
 PRESETS = {"Day": 24, "7 days": 168, "30 days": 720}
 
 
@@ -92,6 +94,11 @@ class Period:
         first, last = (words.local(end, self.zone).date() for end in (self.since, self.until))
         is_whole = (self.since, self.until) == (_midnight(first, self.zone), _midnight(last, self.zone))
         return (last - first).days if is_whole else 0
+
+    @property
+    def identity(self) -> tuple[float, float]:
+        """A period that runs up to now is the same one a moment later."""
+        return self.since, self.until if self.until < time.time() - OPEN_S else math.inf
 
     def __str__(self) -> str:
         say = words.date if self.days else words.stamp

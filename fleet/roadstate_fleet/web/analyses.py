@@ -18,8 +18,9 @@ from roadstate_analysis.corridors.options import Question
 from roadstate_analysis.hotspots.output import flat, write_rows
 from roadstate_analysis.selection import Period
 from roadstate_fleet.hotspots.options import Choice
-from roadstate_fleet.queries import corridors, health, selecting, signals, streets
+from roadstate_fleet.queries import corridors, roadside, selecting, streets
 from roadstate_fleet.queries.vehicle_positions import vehicle_positions
+from roadstate_fleet.store.records import Selection
 from roadstate_fleet.web.address import Address
 from roadstate_fleet.web.fleet import Fleet
 
@@ -39,11 +40,12 @@ def add_routes(router: APIRouter, fleet: Fleet) -> None:
         until = until or time.time()
         return until - WEEK_S if since is None else since, until
 
-    def of_device(request: Request) -> tuple[float, float, str | None]:
+    def of_device(request: Request) -> Selection:
         given = _given(request, SPAN)
-        device = given.pop("device", None)
-        selecting.check_devices(database, [device] if device else [])
-        return *span(make_options(Period, given)), device
+        devices = [given.pop("device")] if "device" in given else []
+        selecting.check_devices(database, devices)
+        since, until = span(make_options(Period, given))
+        return Selection(devices=devices, since=since, until=until)
 
     @router.get("/hotspots", openapi_extra=_documented(*declared_in(Choice), "format"))
     def hotspots(request: Request) -> Response:
@@ -76,14 +78,12 @@ def add_routes(router: APIRouter, fleet: Fleet) -> None:
 
     @router.get("/signals", openapi_extra=_documented(*SPAN))
     def signal_measures(request: Request) -> Response:
-        since, until, device = of_device(request)
-        found = signals.signals(database, since, until, device=device, timezone=fleet.zone_name())
+        found = roadside.signals(database, of_device(request))
         return json({name: part for name, part in found.items() if name != "cycles"})
 
     @router.get("/health", openapi_extra=_documented(*SPAN))
     def detector_health(request: Request) -> Response:
-        since, until, device = of_device(request)
-        return json(health.health(database, since, until, device=device))
+        return json(roadside.health(database, of_device(request)))
 
     @router.get("/gtfs-realtime")
     def gtfs_realtime() -> Response:

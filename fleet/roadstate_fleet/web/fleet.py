@@ -1,6 +1,7 @@
 """What all the views share: the database, the base map, and answers that were worked out a moment ago."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -10,14 +11,16 @@ from typing import Any, TypeVar
 
 from roadstate_agent.contract.units import find_timezone
 from roadstate_agent.support.errors import UserError
+from roadstate_fleet.enrolment.folder import FleetFolder
 from roadstate_fleet.hotspots import maps
+from roadstate_fleet.queries import roadside
 from roadstate_fleet.queries.counters import Summary, summary
-from roadstate_fleet.queries.selecting import timezone_name
+from roadstate_fleet.queries.selecting import timezone_name, zone_name
 from roadstate_fleet.queries.states import State, latest_states
-from roadstate_fleet.queries.stations import zone_name
 from roadstate_fleet.queries.streets import base_map
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.web.settings import PageSettings
+from roadstate_fleet.web.standing import Standing
 from roadstate_fleet.web.streets import Streets
 
 log = logging.getLogger(__name__)
@@ -43,9 +46,14 @@ class Fleet:
         self._sources: maps.Sources | None = None
         self._streets: Streets | None = None
         self._lock, self._streets_lock = threading.Lock(), threading.Lock()
+        self.repairs = Standing(self, roadside.health, (roadside.STATIONS, roadside.JUNCTIONS), 7 * 24)
+        self.signals = Standing(self, roadside.signals, (roadside.JUNCTIONS,), 24)
 
     def recent(self, key: Hashable, work: Callable[[], T], for_s: float) -> T:
-        """What `work` gave for this key within `for_s`. Callers that come meanwhile wait for the first."""
+        """What `work` gave for this key within `for_s`. Callers that come meanwhile wait for the first.
+
+        What takes several seconds is kept that many times as long.
+        """
         with self._lock:
             now = time.monotonic()
             live = [
@@ -56,8 +64,9 @@ class Fleet:
             self._answers = dict(live[-MOST_KEPT:])
             answer = self._answers.setdefault(key, _Answer())
         with answer.lock:
-            if time.monotonic() >= answer.until:
-                answer.value, answer.until = work(), time.monotonic() + for_s
+            if (started := time.monotonic()) >= answer.until:
+                answer.value, ended = work(), time.monotonic()
+                answer.until = ended + for_s * max(ended - started, 1)
             value: T = answer.value
         return value
 
@@ -81,6 +90,17 @@ class Fleet:
     def zone_name(self) -> str:
         """As in Europe/Dublin."""
         return zone_name(self.database)
+
+    def own_folder(self) -> FleetFolder | None:
+        """The folder that this server's login came from, if it may change it. An installed one may not.
+
+        Any other folder on the machine could be another fleet's.
+        """
+        if not (password := self.settings.broker_password_file):
+            return None
+        folder = FleetFolder(password.absolute().parent.parent)
+        may_change = all(os.access(path, os.R_OK | os.W_OK) for path in (folder.path, folder.broker))
+        return folder if may_change and folder.exists() else None
 
     def streets(self) -> Streets | None:
         """Read again only when the fleet is given another map. The page does without one that has gone."""

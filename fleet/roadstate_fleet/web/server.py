@@ -9,12 +9,12 @@ import sys
 import threading
 from pathlib import Path
 
+import nicegui
 import uvicorn
 from fastapi import FastAPI
 from nicegui import run as workers
 from nicegui import ui
 from starlette.middleware.gzip import GZipMiddleware
-from starlette.staticfiles import StaticFiles
 
 from roadstate_agent.contract.palette import COLOUR_OF_CODE
 from roadstate_agent.support import watchdog
@@ -23,6 +23,7 @@ from roadstate_fleet.web import api, browser, metrics, views
 from roadstate_fleet.web.fleet import Fleet
 from roadstate_fleet.web.guard import Guard
 from roadstate_fleet.web.settings import PageSettings
+from roadstate_fleet.web.widgets.map import PLUGIN
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +37,17 @@ STOP_PATIENCE_S = 2
 SWITCH_S = 0.0005
 
 
-def make_app(database: Database, settings: PageSettings) -> Guard:
+def make_app(fleet: Fleet) -> Guard:
     """NiceGUI keeps its pages in a global, so a process makes one app."""
     # FastAPI's documentation pages would load scripts from a CDN.
     app = FastAPI(title="roadstate", docs_url=None, redoc_url=None, openapi_url="/api/openapi.json")
-    fleet = Fleet(database, settings)
     api.add_routes(app, fleet)
     metrics.add_route(app, fleet)
     views.add_pages(fleet)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    nicegui.app.add_static_file(local_file=STATIC / "leaflet-plugin.js", url_path=PLUGIN)
     colours = "".join(f"--state-{code}: {colour};" for code, colour in enumerate(COLOUR_OF_CODE))
     style, script = ((STATIC / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
     ui.add_head_html(f"<style>:root {{{colours}}}\n{style}</style><script>{script}</script>", shared=True)
-    threading.Thread(target=fleet.streets, daemon=True).start()  # A large map takes seconds.
     app.add_middleware(GZipMiddleware, compresslevel=1)
     if os.name == "posix":  # NiceGUI's process pool is never used here, but with "spawn" it starts a helper.
         workers.process_pool_start_method = "fork"
@@ -63,13 +62,15 @@ def make_app(database: Database, settings: PageSettings) -> Guard:
         gzip_middleware_factory=None,
         show_welcome_message=False,
     )
-    return Guard(app, settings)
+    return Guard(app, fleet.settings)
 
 
 def serve(database: Database, settings: PageSettings, listener: socket.socket, stop: threading.Event) -> None:
     """Blocks until SIGINT or SIGTERM."""
+    fleet = Fleet(database, settings)
+    threading.Thread(target=fleet.streets, daemon=True).start()  # A large map takes seconds.
     config = uvicorn.Config(
-        make_app(database, settings),
+        make_app(fleet),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -95,7 +96,8 @@ def serve(database: Database, settings: PageSettings, listener: socket.socket, s
         server.should_exit |= stop.is_set()
         await serving
 
-    asyncio.run(run())
+    with fleet.repairs, fleet.signals:
+        asyncio.run(run())
 
 
 def _announce(settings: PageSettings, link: str) -> None:

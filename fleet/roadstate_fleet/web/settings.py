@@ -31,6 +31,7 @@ class PageSettings:
     tiles_credit: str = ""
     opens_browser: bool = False
     has_broker: bool = False  # Without one, the fleet lives on imports and feeds.
+    broker_password_file: Path | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.port <= 65_535:

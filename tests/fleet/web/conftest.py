@@ -6,6 +6,7 @@ import pytest
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.web.settings import PASSWORD_VARIABLE, READ_PASSWORD_VARIABLE
 from tests.support.brokers import Broker
+from tests.support.commands import roadstate
 from tests.support.fleets import Feed
 from tests.support.pages import PASSWORD, READ_PASSWORD, Served, Site, fill
 
@@ -34,13 +35,16 @@ def full(idle_broker, empty_file, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def locked(other_site, tmp_path_factory):
-    """An empty fleet with tiles, and with passwords that its owner chose."""
-    location = tmp_path_factory.mktemp("locked") / "fleet.db"
+def locked(idle_broker, other_site, empty_file, tmp_path_factory):
+    """An empty fleet with tiles, a folder of logins, and passwords that its owner chose."""
+    folder = tmp_path_factory.mktemp("locked")
+    location = shutil.copy(empty_file, folder)
+    roadstate("fleet", "enrol", "bus", "--broker", idle_broker.url, "--dir", folder, "--db", location)
+    login = ("--username", "fleet", "--password-file", folder / "login" / "password")
     tiles = ("--tiles", other_site.url + "/{z}/{x}/{y}.png", "--tiles-credit", "<b>Ours")
     passwords = {PASSWORD_VARIABLE: PASSWORD, READ_PASSWORD_VARIABLE: READ_PASSWORD}
     with (
-        Served(None, location, *tiles, env=passwords) as served,
+        Served(idle_broker, location, *tiles, *login, env=passwords) as served,
         Database(location) as served.database,
     ):
         yield served

@@ -1,6 +1,7 @@
 import json
 import re
 import time
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 
 from roadstate_agent.estimators.congestion.fix import Fix
 from roadstate_demo.devices.gps import sentences
+from roadstate_fleet.enrolment.mosquitto import Logins
 from roadstate_fleet.enrolment.register import retire
 from tests.support.agents import gps_stream
 from tests.support.commands import need_program, wait_until
@@ -253,6 +255,7 @@ def test_by_keyboard_an_alert_is_acknowledged_and_a_device_renamed_and_retired(p
     expect(page).to_have_title("Ring road north · roadstate")
     answer(page.get_by_role("button", name="Retire"))
     expect(page.get_by_role("button", name="Reinstate")).to_be_visible()
+    expect(page.get_by_role("status").first).to_contain_text(f"roadstate fleet retire {crowd[0]}")
     assert full.ask(f"/api/devices/{crowd[0]}").json["retired"]
 
 
@@ -326,7 +329,9 @@ def test_behind_nginx_the_page_is_live_and_log_out_ends_every_tab(stranger, full
         expect(tab.get_by_label("Password")).to_be_visible()
 
 
-def test_an_empty_fleet_says_how_to_fill_it_and_tiles_come_only_when_asked_for(stranger, locked, other_site):
+def test_an_empty_fleet_says_how_to_fill_it_then_shows_tiles_and_takes_a_retired_devices_login(
+    stranger, locked, other_site
+):
     page = stranger()
     log_in(page, locked.url, "wrong")
     expect(page.get_by_text("not the password")).to_be_visible()
@@ -345,4 +350,11 @@ def test_an_empty_fleet_says_how_to_fill_it_and_tiles_come_only_when_asked_for(s
     for tab, words in empty.items():
         page.get_by_role("navigation").get_by_role("link", name=tab).click()
         expect(page.get_by_text(words)).to_be_visible()
+    logins = Logins(Path(locked.database.name).with_name("broker"))
+    assert "bus" in logins
+    page.goto(f"{locked.url}/device?name=bus")
+    page.get_by_role("button", name="Retire").click()
+    page.get_by_role("dialog").get_by_role("button", name="Retire").click()
+    expect(page.get_by_text("bus can no longer log in")).to_be_visible()
+    assert "bus" not in logins
     assert "Traceback" not in locked.log

@@ -62,6 +62,7 @@ def page_settings(args: argparse.Namespace) -> PageSettings:
         tiles=args.tiles,
         tiles_credit=args.tiles_credit,
         has_broker=bool(args.broker),
+        broker_password_file=args.password_file,
         opens_browser=is_watched and not args.no_browser,
     )
 

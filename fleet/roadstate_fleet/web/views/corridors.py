@@ -5,10 +5,12 @@ from typing import Any
 from roadstate_agent.support.errors import UserError
 from roadstate_analysis.corridors.words import findings, place
 from roadstate_fleet.queries import corridors
+from roadstate_fleet.queries.roadside import STATIONS
+from roadstate_fleet.queries.states import latest_time
 from roadstate_fleet.web import words
-from roadstate_fleet.web.address import PERIOD_KEYS
+from roadstate_fleet.web.address import PERIOD_KEYS, Period
 from roadstate_fleet.web.drawings import corridors as drawings
-from roadstate_fleet.web.views.analysing import WEEK_HOURS, AnalysingView
+from roadstate_fleet.web.views.frame import View
 from roadstate_fleet.web.widgets import Text, box, card
 from roadstate_fleet.web.widgets.plot import Plot
 from roadstate_fleet.web.widgets.table import Cell, Row, Table
@@ -20,11 +22,10 @@ NO_CORRIDORS = (
 )
 
 
-class CorridorsView(AnalysingView):
+class CorridorsView(View):
     """By default a week, since a bottleneck is a queue that recurs."""
 
     tab = "Corridors"
-    tasks = ("freeway",)
     keys = ("name", *PERIOD_KEYS)
 
     def build(self) -> None:
@@ -52,7 +53,9 @@ class CorridorsView(AnalysingView):
         if not known:
             return
         stations = next(len(one.stations) for one in known if one.name == name)
-        period = self.choose_period(WEEK_HOURS if stations <= MOST_STATIONS_FOR_A_WEEK else 24)
+        hours = 24 * (7 if stations <= MOST_STATIONS_FOR_A_WEEK else 1)
+        latest = latest_time(self.database, [STATIONS])
+        period = self.show_period(Period.asked(self.address, self.zone, latest=latest, hours=hours))
         self.picture_title.words = words.joined(name, period)
 
         def work_out() -> tuple[Any, ...]:
@@ -60,7 +63,7 @@ class CorridorsView(AnalysingView):
             return drawings.speeds(result["speeds"], result["stations"], period), result
 
         try:
-            picture, result = self.of_period(name, work_out)
+            picture, result = self.recent((name, period.identity), work_out)
         except UserError as error:
             self.picture.show(None, empty=f"Nothing to show: {error}.")
             self.results.is_shown = False

@@ -32,6 +32,8 @@ PLOTS = {
 LISTED = 12
 LOOK_BACK_S = 4 * DAY_S  # A long weekend.
 RETIRING = "It leaves the map and the lists, and its alerts end. Its records are kept."
+LOGIN_GOES = " Its login at the broker is taken away."
+LOGIN_STAYS = " It can still log in at the broker, until 'roadstate fleet retire' is run on the server."
 
 
 class DeviceView(View):
@@ -95,13 +97,15 @@ class DeviceView(View):
                 f"Reinstate {device.name}?",
                 "Reinstate",
                 lambda _: register.reinstate(self.database, device.name),
+                text=f"If its login was taken away, it needs a new one: roadstate fleet enrol {device.name}",
             )
         else:
+            folder = self.fleet.own_folder()
             self.question.ask(
                 f"Retire {device.name}?",
                 "Retire",
-                lambda _: register.retire(self.database, device.name),
-                text=RETIRING,
+                lambda _: register.retire(self.database, device.name, folder=folder),
+                text=RETIRING + (LOGIN_GOES if folder else LOGIN_STAYS * self.fleet.settings.has_broker),
             )
 
     def _chosen(self, states: list[State]) -> State | None:

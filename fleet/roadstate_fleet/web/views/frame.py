@@ -114,6 +114,12 @@ class View(ABC):
         """Costly work is shared by refreshes and viewers that ask the same within `for_s`."""
         return self.fleet.recent((type(self), key), work, for_s)
 
+    def show_period(self, period: Period) -> Period:
+        """Makes it the view's, with controls to choose another."""
+        self.period = period
+        self.controls.show(*period.controls(self.address))
+        return period
+
     def live_map(self) -> Map:
         """A map that has the view loaded again when something on it is picked."""
 

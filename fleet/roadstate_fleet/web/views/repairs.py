@@ -4,11 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from roadstate_analysis.health.repairs import GOOD, headline
-from roadstate_fleet.queries.health import health
+from roadstate_analysis.health.repairs import GOOD
 from roadstate_fleet.web import words
 from roadstate_fleet.web.address import PERIOD_KEYS
-from roadstate_fleet.web.views.analysing import AnalysingView
+from roadstate_fleet.web.views.frame import View
 from roadstate_fleet.web.widgets import card
 from roadstate_fleet.web.widgets.controls import Control, Controls, Figure
 from roadstate_fleet.web.widgets.table import Cell, Row, Table
@@ -16,12 +15,11 @@ from roadstate_fleet.web.widgets.table import Cell, Row, Table
 NO_DETECTORS = "No station or junction reported in this period."
 
 
-class RepairsView(AnalysingView):
+class RepairsView(View):
     """Of stations and junctions alike."""
 
     tab = "Repairs"
-    keys = (*PERIOD_KEYS, "all", "whole", "page")
-    tasks = ("freeway", "saturation")
+    keys = (*PERIOD_KEYS, "all", "page")
 
     def build(self) -> None:
         with card():
@@ -29,13 +27,11 @@ class RepairsView(AnalysingView):
             self.pager = Controls().classes("paging")
 
     def load(self) -> None:
-        period, is_all = self.choose_period(), self.address.is_on("all")
-        devices = self.bounded("fault", Control("check", "Good ones too", "all", "1" * is_all))
-        found = self.of_period(
-            devices, lambda: health(self.database, period.since, period.until, device=devices)
-        )
+        period, is_all = self.show_period(self.fleet.repairs.period(self.address)), self.address.is_on("all")
+        self.choices.show(Control("check", "Good ones too", "all", "1" * is_all))
+        _, found, at = self.fleet.repairs.of(period)
         detectors = found["detectors"]
-        self.subtitle.words = words.joined(period, len(detectors) and headline(found))
+        self.subtitle.words = words.joined(period, f"as of {words.clock(at, self.zone)}")
         self.figures.feed(
             [
                 Figure(

@@ -5,11 +5,10 @@ from typing import Any
 import polars as pl
 
 from roadstate_agent.support.errors import UserError
-from roadstate_fleet.queries.signals import signals
 from roadstate_fleet.web import words
 from roadstate_fleet.web.address import PERIOD_KEYS
 from roadstate_fleet.web.drawings import signals as drawings
-from roadstate_fleet.web.views.analysing import AnalysingView
+from roadstate_fleet.web.views.frame import View
 from roadstate_fleet.web.widgets import Text, box, card
 from roadstate_fleet.web.widgets.controls import Controls
 from roadstate_fleet.web.widgets.table import Cell, Row, Table
@@ -32,12 +31,11 @@ NO_SIGNALS = 'No junction reported in this period. A stream with task = "saturat
 LISTED = 10
 
 
-class SignalsView(AnalysingView):
+class SignalsView(View):
     """The diagrams are of the worst approach, unless another is chosen."""
 
     tab = "Signals"
-    keys = (*PERIOD_KEYS, "device", "junction", "phase", "whole", "page")
-    tasks = ("saturation",)
+    keys = (*PERIOD_KEYS, "device", "junction", "phase", "page")
     per_page = LISTED
 
     def build(self) -> None:
@@ -52,11 +50,9 @@ class SignalsView(AnalysingView):
                 self.arrivals_title, self.arrivals = Text("h2"), self.zooming_plot("Arrivals", 300)
 
     def load(self) -> None:
-        period, zone = self.choose_period(24), self.fleet.zone_name()
-        self.subtitle.words, devices = str(period), self.bounded("queue")
-        found = self.of_period(
-            devices, lambda: signals(self.database, period.since, period.until, device=devices, timezone=zone)
-        )
+        period = self.show_period(self.fleet.signals.period(self.address))
+        _, found, at = self.fleet.signals.of(period)
+        self.subtitle.words = words.joined(period, f"as of {words.clock(at, self.zone)}")
         phases = found["phases"].to_dicts()
         asked = {key: self.address[key] for key in ("device", "junction", "phase") if key in self.address}
         matches = [one for one in phases if asked.items() <= _keys(one).items()]
@@ -70,8 +66,8 @@ class SignalsView(AnalysingView):
             cycles = found["cycles"].filter(
                 pl.col(name).eq_missing(chosen[name]) for name in ("unit", "device", "phase")
             )
-            drawn = self.of_period(
-                (_name(chosen), chosen["unit"]),
+            drawn = self.recent(
+                (period.identity, *_keys(chosen).values()),
                 lambda: (drawings.split_failures(cycles, period), drawings.arrivals(cycles, period)),
             )
             self.failures_title.words = f"Split failures: {_name(chosen)}"

@@ -1,16 +1,16 @@
 // Leaflet moves the view and fetches tiles. All else is painted on two canvases, which stay quick in a crowd.
-import { leaflet as L } from "nicegui-leaflet";
-import { Room, paintGrid, paintGround, paintNames } from "/static/ground.js";
-import { gather, layOut, lineNear, paintHalo, paintLines, placeLines } from "/static/marks.js";
+import { Room, paintGrid, paintGround, paintNames } from "ground";
+import { gather, layOut, lineNear, paintHalo, paintLines, placeLines } from "marks";
 
 const EQUATOR_M = 40075017;
 const REACH_PX = matchMedia("(pointer: coarse)").matches ? 24 : 16;
 const MOST_PICKED = 12; // A larger group is zoomed into, unless it is all in one place.
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
+// Web Mercator at zoom 0. The marks may come before Leaflet does.
 function world(lat, lon) {
-  const { x, y } = L.CRS.EPSG3857.latLngToPoint({ lat, lng: lon }, 0);
-  return [x, y];
+  const sine = Math.sin((Math.min(Math.max(lat, -85.05), 85.05) * Math.PI) / 180);
+  return [256 * (0.5 + lon / 360), 256 * (0.5 - Math.atanh(sine) / (2 * Math.PI))];
 }
 
 function worldPoints(flat) {
@@ -26,7 +26,7 @@ const READERS = {
 };
 
 export default {
-  props: { content: String, tiles: String, resourcePath: String },
+  props: { content: String, tiles: String },
   emits: ["pick"],
   data: () => ({ painted: null, streets: null, isPanelLow: false }),
   provide() {
@@ -39,9 +39,7 @@ export default {
   },
   template: `
     <div class="map" :data-marks="painted" :data-streets="streets" @keydown.esc="$emit('pick', [])">
-      <link rel="stylesheet" :href="resourcePath + '/leaflet/leaflet.css'" @load="start">
-      <div ref="ground" class="ground" role="application" @keydown.enter="pickCentre"
-           aria-label="Map. Arrows move it, plus and minus zoom, and Enter picks what is nearest the centre."></div>
+      <div @map-made="start($event.detail)" @keydown.enter="pickCentre"><slot name="ground"></slot></div>
       <div class="zooms">
         <button class="button" aria-label="Zoom in" @click="zoom(1)">+</button>
         <button class="button" aria-label="Zoom out" @click="zoom(-1)">−</button>
@@ -58,10 +56,9 @@ export default {
     Object.assign(this, { layers: { marks: [], lines: [] }, shapes: [] });
   },
   methods: {
-    start() {
-      if (this.map) return;
-      const options = { zoomAnimation: false, zoomControl: false, zoomSnap: this.tiles ? 1 : 0, maxZoom: 19, minZoom: 1 };
-      const map = (this.map = L.map(this.$refs.ground, { ...options, center: [30, 0], zoom: 2 }));
+    start(map) {
+      this.map = map;
+      const ground = map.getContainer();
       map.attributionControl.setPrefix(false);
       L.control.scale({ imperial: false }).addTo(map);
       if (this.tiles) L.tileLayer(this.tiles, { maxZoom: 19, referrerPolicy: "origin" }).addTo(map);
@@ -74,11 +71,11 @@ export default {
         this.clickedY = containerPoint.y;
         this.pick(this.near(containerPoint, REACH_PX));
       });
-      map.on("mousemove", (event) => (this.$refs.ground.style.cursor = this.near(event.containerPoint, REACH_PX) ? "pointer" : ""));
+      map.on("mousemove", (event) => (ground.style.cursor = this.near(event.containerPoint, REACH_PX) ? "pointer" : ""));
       for (const type of ["pointerdown", "wheel", "keydown"]) {
-        this.$refs.ground.addEventListener(type, () => (this.isMoved = true), { capture: true, passive: true });
+        ground.addEventListener(type, () => (this.isMoved = true), { capture: true, passive: true });
       }
-      new ResizeObserver(() => map.invalidateSize() && !this.isMoved && this.fit()).observe(this.$refs.ground);
+      new ResizeObserver(() => map.invalidateSize() && !this.isMoved && this.fit()).observe(ground);
       this.take();
     },
     takeLayer(name, items) {

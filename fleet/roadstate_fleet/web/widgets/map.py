@@ -1,12 +1,7 @@
-"""A map on NiceGUI's copy of Leaflet. `ui.leaflet` would fetch tiles unasked, and send each marker apart.
+"""A map. `ui.leaflet` would send each marker apart, so it only moves the view, and map.js paints the rest."""
 
-NiceGUI does not promise where that copy is, or its name in map.js. Nothing else here leans on its insides.
-"""
-
-import inspect
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -21,7 +16,9 @@ from roadstate_fleet.web.streets import Streets
 from roadstate_fleet.web.widgets import Fed
 from roadstate_fleet.web.widgets.table import Table
 
-LEAFLET = Path(inspect.getfile(ui.leaflet)).with_name("dist")
+PLUGIN = "/leaflet-plugin.js"
+OPTIONS = {"zoomAnimation": False, "zoomControl": False, "maxZoom": 19, "minZoom": 1}
+KEYS = "Map. Arrows move it, plus and minus zoom, and Enter picks what is nearest the centre."
 Point = tuple[float, float]
 
 
@@ -51,15 +48,19 @@ class _Layer(Fed, component="layer.js"):
     pass
 
 
-class Map(Fed, component="map.js"):
+class Map(Fed, component="map.js", dependencies=["ground.js", "marks.js"]):
     """`picked` holds the keys of what was clicked. The view tells of them in `details`, so those are live."""
 
     def __init__(self, settings: PageSettings) -> None:
         super().__init__()
-        self.add_resource(LEAFLET)
         self.props.update(tiles=settings.tiles)
         self._tiles_credit = settings.tiles_credit
         self.picked: list[str] = []
+        with self.add_slot("ground"):
+            options = OPTIONS | {"zoomSnap": int(bool(settings.tiles))}
+            ground = ui.leaflet((30, 0), 2, options=options, additional_resources=[PLUGIN]).classes("ground")
+            ground.props.update({"role": "application", "aria-label": KEYS})
+            ground.clear_layers()  # Or it would fetch tiles unasked.
         with self:
             self._marks, self._lines = _Layer().props("name=marks"), _Layer().props("name=lines")
             self.details = Table("Picked", "What", "State#", compact=True)

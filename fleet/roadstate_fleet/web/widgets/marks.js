@@ -1,5 +1,5 @@
 // Paints vehicles, sites and coloured lines. Marks that would cover each other become one ring with a count.
-import { font } from "./ground.js";
+import { font } from "ground";
 
 const SHAPES = ["M0-7 7 0 0 7-7 0z", "M6.5 0a6.5 6.5 0 1 1 0-.01z", "M0-8 7.5 6h-15z", "M-6-6h12v12h-12z"].map((d) => new Path2D(d));
 const POINTER = new Path2D("M0-15.5 4-10.5h-8z");
