@@ -1,7 +1,7 @@
 """Logs in at the broker and tries the device's topics.
 
 A running agent and other subscribers must notice nothing. So the client id is another, there is no will, and
-nothing goes to `state`, `event` or `status`: a running agent tells itself if those are denied.
+nothing arrives on `state`, `event` or `status`.
 """
 
 import asyncio
@@ -15,8 +15,10 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 
 from roadstate_agent.checks.findings import Finding
+from roadstate_agent.checks.live_topics import denied_of
 from roadstate_agent.contract import topics
 from roadstate_agent.contract.records import format_time
+from roadstate_agent.contract.tasks import VEHICLE_TASK
 from roadstate_agent.delivery.broker import BrokerSettings
 from roadstate_agent.delivery.client import Login
 from roadstate_agent.delivery.connection import Connection, NoAnswer
@@ -114,12 +116,18 @@ class Probe(Connection):
 
 
 class BrokerCheck:
-    """Everything that concerns the `[mqtt]` table."""
+    """Everything that concerns the `[mqtt]` table. `tasks` are by stream."""
 
     def __init__(
-        self, settings: BrokerSettings, device: str, clock: Clock, *, is_agent_running: bool
+        self,
+        settings: BrokerSettings,
+        device: str,
+        tasks: dict[str, str],
+        clock: Clock,
+        *,
+        is_agent_running: bool,
     ) -> None:
-        self._settings, self._device, self._clock = settings, device, clock
+        self._settings, self._device, self._tasks, self._clock = settings, device, tasks, clock
         self._avoids_client_id = bool(settings.client_id) and is_agent_running
         self._client_id = (
             None if is_agent_running else settings.client_id
@@ -145,7 +153,7 @@ class BrokerCheck:
     async def _log_in(self) -> list[Finding]:
         settings = self._settings
         try:
-            probe = await self._connect(settings)
+            probe = await Probe.open(Login(settings), self._client_id)
         except UserError as error:
             fix = "put the file in place and let the agent's user read it; 'roadstate fleet enrol' makes it"
             return [Finding("FAIL", "broker", str(error), fix)]
@@ -165,11 +173,6 @@ class BrokerCheck:
         finally:
             probe.disconnect()
 
-    async def _connect(self, settings: BrokerSettings) -> Probe:
-        probe = await Probe.open(Login(settings), self._client_id)
-        assert isinstance(probe, Probe)
-        return probe
-
     async def _check_topics(self, probe: Probe) -> Finding:
         device = self._device
         commands = topics.topic(device, topics.COMMAND)
@@ -183,14 +186,24 @@ class BrokerCheck:
         denied = await probe.denied([topics.topic(device, leaf) for leaf in leaves])
         if denied and self._settings.version == "3.1.1":
             denied = await self._second_opinion(denied)
-        if denied:
+        live = await self._denied_live() if probe.is_version_5 or self._settings.version != "auto" else None
+        if denied := denied | (live or {}):
             listed = f"{', '.join(denied)} ({'; '.join(sorted(set(denied.values())))})"
             return Finding("FAIL", "topics", f"the broker denied {listed}", fix)
         if not await probe.retains(topics.topic(device, topics.CHECK)):
             text = "the broker does not retain messages, as the device's state, status and will need it to"
             fix = "in Mosquitto, remove 'retain_available false'; at AWS, allow iot:RetainPublish"
             return Finding("FAIL", "topics", text, fix)
-        return Finding("ok", "topics", f"may publish under {topics.topic(device, '')}")
+        untried = "; here only a running agent can try state, event and status" * (live is None)
+        return Finding("ok", "topics", f"may publish under {topics.topic(device, '')}{untried}")
+
+    async def _denied_live(self) -> dict[str, str] | None:
+        leaves = [topics.STATUS]
+        for stream, task in self._tasks.items():  # A vehicle has no sites, and sends no events.
+            kinds = [{}] if task == VEHICLE_TASK else [{"site": topics.CHECK}, {"event": ""}]
+            leaves += [topics.leaf_for({"stream": stream, **kind}) for kind in kinds]
+        check, *live = (topics.topic(self._device, leaf) for leaf in (topics.CHECK, *leaves))
+        return await asyncio.to_thread(denied_of, live, Login(self._settings), f"{self._client_id}-5", check)
 
     async def _second_opinion(self, denied: dict[str, str]) -> dict[str, str]:
         """A missing echo may only mean that reading is denied. A broker that also speaks MQTT 5 will say."""
@@ -198,7 +211,6 @@ class BrokerCheck:
             probe = await Probe.open(
                 Login(dataclasses.replace(self._settings, version="5")), f"{self._client_id}-5"
             )
-            assert isinstance(probe, Probe)
         except OSError:
             return denied
         try:

@@ -43,7 +43,10 @@ class Checkup:
         self._agent = machine.running_agent(self._processes, path, config.data_dir)
         self._broker = None
         if config.mqtt:
-            self._broker = BrokerCheck(config.mqtt, config.device, clock, is_agent_running=bool(self._agent))
+            tasks = {stream.name: stream.estimator.task for stream in self._streams}
+            self._broker = BrokerCheck(
+                config.mqtt, config.device, tasks, clock, is_agent_running=bool(self._agent)
+            )
 
     async def run(self, show: Show, *, wait_s: float | None) -> None:
         """Shows each finding as soon as it is known. `wait_s` is the longest wait for a source."""

@@ -10,7 +10,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import MQTTProtocolVersion
@@ -53,7 +53,7 @@ class Connection:
         self.on_room: Callable[[], None] = lambda: None
 
     @classmethod
-    async def open(cls, login: Login, client_id: str, will: tuple[str, bytes] | None = None) -> "Connection":
+    async def open(cls, login: Login, client_id: str, will: tuple[str, bytes] | None = None) -> Self:
         """Raises an OSError that says why not. Falls back to 3.1.1 if the broker will not speak 5."""
         first, *fallback = VERSIONS_TO_TRY[login.settings.version]
         try:
@@ -66,7 +66,7 @@ class Connection:
     @classmethod
     async def _open(
         cls, login: Login, client_id: str, will: tuple[str, bytes] | None, version: MQTTProtocolVersion
-    ) -> "Connection":
+    ) -> Self:
         client = login.client(client_id, version)
         client.max_inflight_messages = MAX_IN_FLIGHT
         if will:

@@ -2,8 +2,12 @@ import datetime
 
 import pytest
 import trustme
+from paho.mqtt.client import Client
 
+from roadstate_agent.checks.live_topics import denied_of
 from roadstate_agent.contract import topics
+from roadstate_agent.delivery.broker import BrokerSettings
+from roadstate_agent.delivery.client import Login
 from roadstate_agent.delivery.health_file import read_health
 from roadstate_demo.processes import free_port
 from tests.support.agents import START, drive_bytes, gps_stream
@@ -36,7 +40,7 @@ def test_an_enrolled_device_passes_and_leaves_nothing_at_the_broker(version, ser
     assert f"MQTT {version}, TLS" in verdict(
         server.config("bus-1", terminal, mqtt=f'version = "{version}"'), 0
     )
-    wait_until(lambda: len(fleet.messages) == 5)
+    wait_until(lambda: len(fleet.messages) == 6)
     heard = [(message.topic.split("/", 3)[3], bool(message.payload)) for message in fleet.messages]
     assert set(heard) == {("history", True), ("command/result", True), ("check", True), ("check", False)}
     later = subscribe(server, **server.login("fleet"))
@@ -53,11 +57,14 @@ def test_a_refused_login(version, server, terminal):
 
 
 @both_versions
-def test_a_denied_topic_is_named(version, server, terminal):
-    edit(server.folder / "broker/acl", "topic readwrite roadstate/v1/bus-1/history/#\n", "")
+def test_each_denied_topic_is_named(version, server, terminal):
+    for leaf in ("history/#", "status", "state/#", "event/#"):
+        edit(server.folder / "broker/acl", f"topic readwrite roadstate/v1/bus-1/{leaf}\n", "")
     server.reload()
-    printed = verdict(server.config("bus-1", terminal, mqtt=f'version = "{version}"'))
-    assert "the broker denied roadstate/v1/bus-1/history (" in printed
+    config = server.config("bus-1", terminal, mqtt=f'version = "{version}"')
+    config.write_text(f'{config.read_text()}\n[streams.loops]\ntask = "freeway"\nsource = "file://absent"')
+    printed = verdict(config).replace("roadstate/v1/bus-1/", "")
+    assert "the broker denied history, status, state/gps, state/loops/check, event/loops (" in printed
 
 
 def test_a_topic_that_may_be_written_but_not_read_is_no_fault(server, terminal):
@@ -110,7 +117,20 @@ def test_the_wrong_scheme_and_a_closed_port(check, server, mosquitto, terminal):
 def test_a_broker_of_311_only_passes_on_the_echo(check, terminal, talk, cleanup):
     talk()
     broker = cleanup.enter_context(Broker(embedded=True))
-    assert "may publish" in check(broker.toml + gps_stream(terminal), "--seconds", 60, status=0)
+    printed = check(broker.toml + gps_stream(terminal), "--seconds", 60, status=0)
+    assert "may publish" in printed and "only a running agent can try" in printed
+
+
+def test_a_broker_that_passes_an_unreleased_message_on_gets_none_on_a_live_topic(
+    mosquitto, subscribe, monkeypatch
+):
+    publish, fleet = Client.publish, subscribe(mosquitto)
+    monkeypatch.setattr(Client, "publish", lambda *what, qos=0: publish(*what))
+    login = Login(BrokerSettings(url=mosquitto.url))
+    assert denied_of(["roadstate/v1/a/status"], login, "a", "roadstate/v1/a/check") is None
+    fleet.command("a", {})
+    wait_until(lambda: any(message.topic.endswith("command") for message in fleet.messages))
+    assert not fleet.payloads(topics.STATUS)
 
 
 @both_versions
