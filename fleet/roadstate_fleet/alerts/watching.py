@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from msgspec import json
-from sqlalchemy import func, select, update
+from sqlalchemy import exists, func, select, update
 
 from roadstate_agent.contract.payloads import Record
 from roadstate_agent.contract.records import UNKNOWN
@@ -64,6 +64,17 @@ def notice_outage(book: AlertBook, now: float, *, after_s: float) -> None:
         row.checked = now
         if row.pending and now - row.started >= after_s:
             book.announce(row, now)
+
+
+def end_unwatched_outage(book: AlertBook, now: float) -> None:
+    """With no collector left, nobody is trying the broker, and nobody would end the alert."""
+    is_running = collectors.c.seen > now - COLLECTOR_GONE_AFTER_S
+    for row in book.load(_is_active, alerts.c.kind == OUTAGE, ~exists().where(is_running)):
+        if row.pending:
+            book.drop(row)
+        else:
+            row.unseen = True
+            book.end(row, row.checked, now)
 
 
 def notice_silence(book: AlertBook, since: float, now: float) -> None:

@@ -1,7 +1,6 @@
 """The collector and its alerts."""
 
 import argparse
-import contextlib
 import logging
 import os
 from collections.abc import Callable
@@ -66,5 +65,7 @@ def prepare(args: argparse.Namespace) -> "Callable[[Database], AbstractContextMa
 
 
 def _without_broker(database: "Database") -> AbstractContextManager[object]:
+    from roadstate_fleet.alerts.without_broker import OutageEnder
+
     logging.getLogger(__name__).info("there is no --broker, so nothing is collected from devices")
-    return contextlib.nullcontext()
+    return OutageEnder(database, "alerts")
