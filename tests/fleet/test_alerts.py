@@ -7,12 +7,16 @@ import pytest
 
 from roadstate_agent.contract.records import format_time
 from roadstate_agent.support.errors import UserError
+from roadstate_fleet.alerts.book import AlertBook
 from roadstate_fleet.alerts.notes import acknowledge, unacknowledge
+from roadstate_fleet.alerts.watching import end_unwatched_outage
 from roadstate_fleet.collector import upkeep
 from roadstate_fleet.enrolment.register import reinstate, retire, set_label
+from roadstate_fleet.history.archiving import archive
 from roadstate_fleet.queries.alerts import count_alerts, list_alerts
 from roadstate_fleet.queries.counters import summary
 from roadstate_fleet.queries.devices import find_device, list_devices
+from roadstate_fleet.store.archive.places import place_at
 from roadstate_fleet.store.schema import CollectorRow, alerts, metadata, notices, settings
 from tests.support.fleets import NOW, record, station_record
 from tests.support.notices import told
@@ -251,6 +255,18 @@ def test_a_broker_that_is_down_is_one_alert_and_no_unit_is_blamed(feed, database
     assert told(database) == ["outage_start", "outage_end", "silence_start"]
 
 
+def test_an_outage_lasts_only_while_a_collector_tries_the_broker(feed, database):
+    for seconds in range(0, 100, 15):
+        me = CollectorRow("test", NOW + seconds, NOW + seconds, None, "refused")
+        upkeep.watch(database, me, silent_after_s=60, notify=True)
+    for seconds, ended in ((100, None), (200, 90)):
+        with database.write() as connection:
+            end_unwatched_outage(book := AlertBook(connection, notify=True), NOW + seconds)
+            book.save()
+        assert episodes(feed) == [("outage", 0, ended)]
+    assert told(database) == ["outage_start", "outage_end"]
+
+
 @on_sqlite
 def test_no_id_is_given_again_after_a_restore(feed, database):
     feed.live(at(0, 1, event="queue_start"))
@@ -327,15 +343,33 @@ def test_a_retired_device_is_hidden_raises_nothing_and_keeps_its_history(feed, d
     assert list_devices(database).total == 1
 
 
-def test_a_restored_card_that_reads_its_file_again_repeats_no_record_and_no_alert(feed, database):
+@pytest.mark.parametrize("archived_s", [-900, -400, 0])
+def test_a_restored_card_that_reads_its_file_again_repeats_no_record_and_no_alert(feed, tmp_path, archived_s):
+    database = feed.database
     feed.status("m50", task="freeway", stream={"rereads": True})
     first = [at(-600, 1), at(-600, 2, event="queue_start"), at(-300, 3, event="queue_end")]
     feed.history(first)
+    archive(database, place_at(tmp_path / "archive"), NOW + archived_s)
     feed.history([*(each | {"journal": "j2"} for each in first), at(-300, 4, journal="j2")])
     feed.status("m50", {"j2": 4, "j1": 3}, task="freeway")
     device = find_device(database, "m50")
     assert (feed.wait(10), device.stored, device.missing) == ([], 4, 0)
     assert episodes(feed) == [("queue", -600, -300)]
+
+
+@on_sqlite
+def test_what_only_an_unreachable_archive_could_tell_from_a_repeat_is_asked_for_again(feed, tmp_path):
+    feed.status("m50", task="freeway", stream={"rereads": True})
+    feed.history([at(-600, 1)])
+    archive(feed.database, place_at(folder := tmp_path / "archive"), NOW)
+    away = folder.rename(tmp_path / "away")
+    feed.history(again := [at(seconds, seq, journal="j2") for seq, seconds in enumerate((-900, -600, 0), 1)])
+    ((_, command),) = feed.wait(10)
+    assert (command["ranges"], find_device(feed.database, "m50").stored) == ([(1, 2)], 2)
+    away.rename(folder)
+    feed.history(again[:2])
+    device = find_device(feed.database, "m50")
+    assert (device.stored, device.missing) == (3, 0)
 
 
 @on_sqlite

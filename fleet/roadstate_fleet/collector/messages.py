@@ -39,6 +39,7 @@ class Message(NamedTuple):
 
 # A record, its text as sent, the message that brought it, and whether it came live.
 Arrival = tuple[Record, str, Message, bool]
+Arrivals = dict[tuple[str, str], list[Arrival]]  # By device and journal.
 
 
 class Report(NamedTuple):
@@ -58,7 +59,7 @@ class Sorted:
     """A batch of messages, sorted by what they hold."""
 
     def __init__(self, messages: Iterable[Message]) -> None:
-        self.arrivals: dict[tuple[str, str], list[Arrival]] = defaultdict(list)  # By device and journal.
+        self.arrivals: Arrivals = defaultdict(list)
         self.reports: list[Report] = []
         self.set_aside: list[SetAsideRow] = []
         self.messages = 0

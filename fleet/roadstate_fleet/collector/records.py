@@ -16,15 +16,13 @@ from roadstate_fleet.collector.changed_rows import (
     mark_seen,
     unless_ahead,
 )
-from roadstate_fleet.collector.messages import Arrival, aside
+from roadstate_fleet.collector.messages import Arrival, Arrivals, aside
 from roadstate_fleet.store import bulk, spans
 from roadstate_fleet.store.schema import DeviceRow, JournalRow, SeriesRow, records
 
 # Collectors store live records out of order by less than this.
 REORDER_S = 60.0
 LONGEST_VALIDITY_S = DAY_S
-
-Arrivals = dict[tuple[str, str], list[Arrival]]  # By device and journal.
 
 
 def store_records(changed: ChangedRows, episodes: Episodes, arrivals: Arrivals) -> None:

@@ -9,7 +9,7 @@ from roadstate_agent.contract.tasks import VEHICLE_TASK
 from roadstate_fleet.alerts.episodes import EVENTS, Episodes, Subject
 from roadstate_fleet.alerts.marks import Mark
 from roadstate_fleet.collector.changed_rows import ChangedRows
-from roadstate_fleet.collector.messages import Arrival
+from roadstate_fleet.collector.messages import Arrival, Arrivals
 from roadstate_fleet.queries.alerts import FAULT, RECEIVER_FAULTS
 from roadstate_fleet.store.schema import alerts
 
@@ -17,9 +17,7 @@ from roadstate_fleet.store.schema import alerts
 JUST_BACK_S = 2.0
 
 
-def take_sightings(
-    changed: ChangedRows, episodes: Episodes, arrivals: dict[tuple[str, str], list[Arrival]]
-) -> None:
+def take_sightings(changed: ChangedRows, episodes: Episodes, arrivals: Arrivals) -> None:
     """Call it once the records are stored."""
     if not arrivals:
         return
