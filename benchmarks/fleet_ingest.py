@@ -98,13 +98,16 @@ def store(messages, records, postgres=None):
             wait_until(lambda: any(one.connected_since for one in summary(database).collectors))
 
             def stored():
-                with database.read() as connection:
-                    return connection.exec_driver_sql("SELECT max(id) FROM records").scalar()
+                with database.read() as connection:  # max(id) would step over a whole uncommitted batch.
+                    return connection.exec_driver_sql(
+                        "SELECT value FROM counters WHERE name = 'records'"
+                    ).scalar()
 
             usage = time_to_drain(
                 broker, process, messages, lambda: wait_until(lambda: stored() == records, 300)
             )
-            assert summary(database).counters["records"] == records
+            with database.read() as connection:
+                assert connection.exec_driver_sql("SELECT count(*) FROM records").scalar() == records
             return usage
 
 

@@ -46,6 +46,8 @@ def test_a_known_key_with_other_content_is_flagged_and_the_first_stays(feed, dat
     device = find_device(database, "bus")
     assert (device.conflicts, device.flags) == (2, ["conflict"])
     assert '"heavy"' in list_set_aside(database)[0].excerpt
+    feed.live(record(1, time=NOW + 9), record(1, stream="other"))
+    assert (stored(database), find_device(database, "bus").conflicts) == ([record(1)], 4)
 
 
 def text(**changes):

@@ -90,9 +90,11 @@ class Episodes:
 
     def last_seen(self, series: SeriesRow, journal_id: int) -> Mark | None:
         """The end of what one run of the agent saw of a sensor."""
-        of_it = (records.c.journal_id == journal_id) & (records.c.series_id + 0 == series.id)
-        query = select(records.c.body, records.c.received).where(of_it).order_by(records.c.seq.desc())
-        if not (row := self._connection.execute(query.limit(1)).first()):
+        of_it = select(records.c.id).where(
+            records.c.series_id == series.id, records.c.journal_id == journal_id
+        )
+        last = of_it.order_by(records.c.seq.desc()).limit(1).correlate(None).scalar_subquery()
+        if not (row := self._connection.execute(select(records).where(records.c.id == last)).first()):
             return None
         mark = self.mark(series, journal_id, json.decode(row.body, type=Record), row.received, holds=False)
         mark.unseen, mark.reason = True, None
@@ -126,8 +128,9 @@ class Episodes:
                 found[kind, record.lane].append(mark)
         return found
 
-    def _body_of(self, mark: Mark) -> str | None:
-        is_it = (records.c.journal_id == mark.journal) & (records.c.seq == mark.seq)
+    def _body_of(self, series: SeriesRow, mark: Mark) -> str | None:
+        is_it = (records.c.series_id == series.id) & (records.c.time == mark.own_time)
+        is_it &= (records.c.journal_id == mark.journal) & (records.c.seq == mark.seq)
         body: str | None = self._connection.scalar(select(records.c.body).where(is_it))
         return body
 
@@ -148,7 +151,7 @@ class Episodes:
             self.book.drop(twin)
         anchor, row = own[0] if own else (first, self.book.begin(kind, series.device, first.time, now))
         row.series_id, row.journal_id, row.started = series.id, last.journal, first.time
-        row.body, row.reason = first.body or self._body_of(first) or row.body, first.reason
+        row.body, row.reason = first.body or self._body_of(series, first) or row.body, first.reason
         if any(mark.reason == NO_DATA for mark in episode.holding) and _is_receiver(series, kind):
             row.reason = NO_DATA
         row.marks, row.checked = episode.dumps(anchor), 0.0

@@ -1,10 +1,11 @@
 """Stores each record once, and keeps the latest state of each stream and site."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import msgspec
 from sqlalchemy import select
 
+from roadstate_agent.contract.payloads import Record
 from roadstate_agent.contract.tasks import VEHICLE_TASK
 from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.alerts.episodes import Episodes
@@ -18,6 +19,7 @@ from roadstate_fleet.collector.changed_rows import (
 )
 from roadstate_fleet.collector.messages import Arrival, Arrivals, aside
 from roadstate_fleet.store import bulk, spans
+from roadstate_fleet.store.records import Selection
 from roadstate_fleet.store.schema import DeviceRow, JournalRow, SeriesRow, records
 
 # Collectors store live records out of order by less than this.
@@ -39,8 +41,18 @@ def add_records(changed: ChangedRows, arrivals: Arrivals) -> None:
         for (device, _), some in arrivals.items()
         for stream, site in {(arrival[0].stream, arrival[0].site) for arrival in some}
     )
-    rows: list[tuple[Any, ...]] = []
     repeats: list[tuple[JournalRow, list[Arrival]]] = []
+    bulk.insert(changed.connection, records, _new_rows(changed, arrivals, repeats))
+    if repeats:
+        changed.series.save()  # They are looked for by their series.
+    for journal, repeated in repeats:
+        _compare(changed, journal, repeated)
+
+
+def _new_rows(
+    changed: ChangedRows, arrivals: Arrivals, repeats: list[tuple[JournalRow, list[Arrival]]]
+) -> Iterator[bulk.Values]:
+    """Counts them as stored, and adds the other arrivals to `repeats`."""
     for (name, journal_name), some in arrivals.items():
         device, journal = changed.devices.get(name), changed.journal(name, journal_name)
         held = spans.loads(journal.held)
@@ -57,15 +69,12 @@ def add_records(changed: ChangedRows, arrivals: Arrivals) -> None:
             repeats.append((journal, repeated))
         if new:
             seqs = sorted(new)
-            _add(changed, device, journal, [new[seq] for seq in seqs], rows)
+            yield from _add(changed, device, journal, [new[seq] for seq in seqs])
             held = spans.union(held, spans.of(seqs))
             journal.held = spans.dumps(held)
             device.stored += len(new)
+            changed.counts["records"] += len(new)
             gaps.review(device, journal, held, some[-1][2].received)
-    bulk.insert(changed.connection, records, rows)
-    changed.counts["records"] += len(rows)
-    for journal, repeated in repeats:
-        _compare(changed, journal, repeated)
 
 
 def _note_presence(device: DeviceRow, arrival: Arrival, episodes: Episodes) -> None:
@@ -83,12 +92,8 @@ def _note_presence(device: DeviceRow, arrival: Arrival, episodes: Episodes) -> N
 
 
 def _add(
-    changed: ChangedRows,
-    device: DeviceRow,
-    journal: JournalRow,
-    arrivals: list[Arrival],
-    rows: list[tuple[Any, ...]],
-) -> None:
+    changed: ChangedRows, device: DeviceRow, journal: JournalRow, arrivals: list[Arrival]
+) -> Iterator[bulk.Values]:
     newest: dict[int, tuple[SeriesRow, Arrival]] = {}
     placed = {}
     stream = site = None
@@ -100,7 +105,7 @@ def _add(
                 f"{device.name}/{stream}/{site}", device.name, stream, site, record.task
             )
         time, received = record.time.timestamp(), message.received
-        rows.append((journal.id, record.seq, series.id, time, received, record.event, body))
+        yield journal.id, record.seq, series.id, time, received, record.event, body
         if time > received + CLOCK_TOLERANCE_S:
             device.ahead_at = received
         if record.event:
@@ -145,9 +150,7 @@ def _make_latest(series: SeriesRow, journal: JournalRow, arrival: Arrival) -> No
 
 def _compare(changed: ChangedRows, journal: JournalRow, repeated: list[Arrival]) -> None:
     """The first content stays. Other content under the same key is set aside, and flags the device."""
-    seqs = bulk.among(changed.connection, records.c.seq, {arrival[0].seq for arrival in repeated})
-    query = select(records.c.seq, records.c.body).where(records.c.journal_id == journal.id, seqs)
-    stored = dict(changed.connection.execute(query).all())
+    stored = _stored_bodies(changed, journal, [record for record, *_ in repeated])
     for record, body, message, _ in repeated:
         first = stored.get(record.seq, body)  # Retention may have deleted it.
         if first == body or msgspec.json.decode(first) == msgspec.json.decode(body):
@@ -156,3 +159,19 @@ def _compare(changed: ChangedRows, journal: JournalRow, repeated: list[Arrival])
             changed.devices.get(journal.device).conflicts += 1
             reason = f"{journal.key}/{record.seq} is already stored with other content"
             changed.set_aside.append(aside(message, body.encode(), "conflict", reason))
+
+
+def _stored_bodies(changed: ChangedRows, journal: JournalRow, wanted: list[Record]) -> dict[int, str]:
+    """By `seq`. A true repeat is found by its time; only for others is the device's whole index searched."""
+    connection, times = changed.connection, {record.time.timestamp() for record in wanted}
+    of_device = records.c.series_id.in_(Selection(devices=[journal.device]).series())
+    query = select(records.c.seq, records.c.body).where(of_device, records.c.journal_id == journal.id)
+    stored: dict[int, str] = {}
+    for period in ([records.c.time.between(min(times), max(times))], []):
+        if seqs := {record.seq for record in wanted} - stored.keys():
+            stored.update(
+                connection.execute(
+                    query.where(*period, bulk.among(connection, records.c.seq + 0, seqs))
+                ).all()
+            )
+    return stored

@@ -107,6 +107,7 @@ class Subscription:
         if not isinstance(link, socket.socket):
             raise ConnectionError("the broker closed the connection")
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.on_socket_register_write = lambda *_: None  # paho then leaves all writing to `_write`.
         deadline = time.monotonic() + CONNACK_TIMEOUT_S
         with link, selectors.DefaultSelector() as selector:
             selector.register(link, selectors.EVENT_READ)
@@ -119,6 +120,7 @@ class Subscription:
                     raise
                 self._check(is_late=time.monotonic() > deadline)
             client.disconnect()
+            client.loop_write()
 
     def _read(self, client: Client, selector: selectors.BaseSelector) -> None:
         link = client.socket()
@@ -128,12 +130,11 @@ class Subscription:
         # TLS may hold decrypted bytes that the socket will not announce again.
         elif (isinstance(link, ssl.SSLSocket) and link.pending()) or selector.select(TICK_S):
             self._heard_at, size = time.monotonic(), 0
-            with _corked(link):
-                for count in range(MESSAGES_PER_TURN):
-                    if client.loop_read() or len(self._received) <= count:
-                        break
-                    if (size := size + len(self._received[-1].payload)) > topics.MAX_MESSAGE_BYTES:
-                        break
+            for count in range(MESSAGES_PER_TURN):
+                if client.loop_read() or len(self._received) <= count:
+                    break
+                if (size := size + len(self._received[-1].payload)) > topics.MAX_MESSAGE_BYTES:
+                    break
             self._waiting.put(self._received)
             self._received = []
 
@@ -149,8 +150,9 @@ class Subscription:
             while self._outgoing:
                 topic, payload, retain = self._outgoing.popleft()
                 client.publish(topic, payload, qos=1, retain=retain)
-        if client.loop_write() or client.loop_misc():
-            raise ConnectionError("the connection was lost")
+        with _corked(client.socket()):
+            if client.loop_misc() or client.loop_write():
+                raise ConnectionError("the connection was lost")
 
     def _connect(self, version: MQTTProtocolVersion, session: str | None) -> Client:
         settings = self._login.settings
@@ -229,7 +231,7 @@ class Subscription:
 @contextlib.contextmanager
 def _corked(link: Any) -> Iterator[None]:
     """paho sends each acknowledgement by itself. On Linux they can leave together, which costs less."""
-    if cork := getattr(socket, "TCP_CORK", None):
+    if cork := link and getattr(socket, "TCP_CORK", None):
         link.setsockopt(socket.IPPROTO_TCP, cork, 1)
     yield
     if cork and link.fileno() >= 0:

@@ -22,19 +22,23 @@ def among(connection: Connection, key: ColumnElement[Any], values: Iterable[Any]
     return key.in_(select(func.json_array_elements_text(literal(listed).cast(JSON)).cast(key.type)))
 
 
-def insert(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
-    """Each row has every column but a serial `id`."""
-    if not rows:
+def insert(connection: Connection, table: Table, rows: Iterable[Values]) -> None:
+    """Each row has every column but a serial `id`.
+
+    PostgreSQL stores the first rows while a generator makes the rest, which must not use the connection.
+    """
+    rows = iter(rows)
+    if not (first := next(rows, None)):
         return
-    columns = list(table.c)[-len(rows[0]) :]
+    columns = list(table.c)[-len(first) :]
     target = f"{table.name} ({_names(columns)})"
     if connection.dialect.name == "sqlite":
-        _insert_values(connection, target, rows)
+        _insert_values(connection, target, [first, *rows])
         return
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
         copy.set_types([BINARY_TYPES[column.type.python_type] for column in columns])
-        for row in rows:
+        for row in chain([first], rows):
             copy.write_row(row)
 
 
@@ -96,7 +100,7 @@ class Rows(Generic[Row]):
         self._kind = kind
         self._is_numbered = "id" in table.c
         self._stored: dict[Any, Values] = {}
-        self._last_id: int | None = None
+        self._last_id = 0
         self.by_key: dict[Any, Row] = {}
 
     def load(self, keys: Iterable[Any]) -> dict[Any, Row]:
@@ -106,12 +110,15 @@ class Rows(Generic[Row]):
             for values in map(tuple, self._connection.execute(query).all()):
                 self._stored[values[0]] = values
                 self.by_key[values[0]] = self._kind(*values)
+            if self._is_numbered and not self._last_id and not wanted <= self.by_key.keys():
+                self._last_id = self._connection.scalar(select(func.max(self._table.c.id))) or 0
         return self.by_key
 
     def get(self, key: Any, *values: Any) -> Row:
         """A row that `load` was asked for; if there was none, a new one with these values."""
         if (row := self.by_key.get(key)) is None:
-            numbered = [self._next_id()] if self._is_numbered else []
+            self._last_id += 1
+            numbered = [self._last_id] if self._is_numbered else []
             row = self.by_key[key] = self._kind(key, *numbered, *values)
         return row
 
@@ -119,15 +126,10 @@ class Rows(Generic[Row]):
         """Writes the rows that have changed."""
         stored = self._stored
         rows = [row for row in map(structs.astuple, self.by_key.values()) if row != stored.get(row[0])]
+        self._stored = stored | {row[0]: row for row in rows}
         if self._connection.dialect.name == "sqlite":
             upsert(self._connection, self._table, rows)
             return
         insert(self._connection, self._table, [row for row in rows if row[0] not in stored])
         if changes := [(stored[row[0]], row) for row in rows if row[0] in stored]:
             _update(self._connection, self._table, changes)
-
-    def _next_id(self) -> int:
-        if self._last_id is None:
-            self._last_id = self._connection.scalar(select(func.max(self._table.c.id))) or 0
-        self._last_id += 1
-        return self._last_id

@@ -28,7 +28,7 @@ KEYWORDS = re.compile(
 )
 WRITERS_LOCK = int.from_bytes(b"roadstat")
 LOCK_TIMEOUT_S = 5
-# A live record changes one page of each index, so half the usual page nearly halves what is written.
+# A live record changes one page of the index, so half the usual page nearly halves what is written.
 # Below this, too much of a page is left empty between records.
 PAGE_BYTES = 2048
 SQLITE_SETUP = (
