@@ -165,10 +165,19 @@ def test_the_stamps_of_all_files_show_the_zone(stamps, zone, read):
     assert set(read(files)["zone"]) == {zone}
 
 
-def test_seconds_without_a_date_are_dated_by_an_option(read, caplog):
+def test_seconds_without_a_date_need_one(read):
     files = {"a.csv": "time,lat,lon\n28800,41,-87\n"}
-    assert read(files, date="2027-01-15")["time"][0] == START and not caplog.text
-    assert read(files)["time"][0] == 28_800 and "give --date" in caplog.text
+    assert read(files, date="2027-01-15")["time"][0] == START
+    with pytest.raises(UserError, match="line 2, column 'time': '28800' has no real date.*--date"):
+        read(files)
+
+
+def test_elapsed_seconds_in_geojson_are_refused(read):
+    point = (
+        '{"type": "Feature", "properties": {"time": 5}, "geometry": {"type": "Point", "coordinates": [1, 2]}}'
+    )
+    with pytest.raises(UserError, match="feature 1: '5' is not a time"):
+        read({"a.geojson": f'{{"type": "FeatureCollection", "features": [{point}]}}'})
 
 
 def swapped(drive, lon=0.0):

@@ -100,7 +100,11 @@ def test_random_times_survive_every_unambiguous_format(table):
 
 def test_a_spreadsheets_days_are_told_from_seconds_of_the_day(table):
     assert table("time\n45366.3541666667\n45366.3958333333\n").times().to_list() == [MORNING, MORNING + 3600]
-    assert table("time\n36000.00\n36000.10\n36000.01\n").times().to_list() == [36000, 36000.1, 36000.01]
+    assert table("time\n36000.00\n36000.10\n36000.01\n").times(any_start=True).to_list() == [
+        36000,
+        36000.1,
+        36000.01,
+    ]
 
 
 def test_the_order_of_day_and_month_is_never_guessed(table):
@@ -259,3 +263,18 @@ def test_local_times_that_repeat_an_hour_need_their_zone(table):
 
 def test_times_of_day_are_dated_by_an_option(table):
     assert table("time\n8:30\n", date="2024-03-15").times().to_list() == [MORNING]
+
+
+@pytest.mark.parametrize("cells", [("0", "1209600"), ("1970-01-01 00:00:00", "1970-01-15 00:00:00")])
+def test_elapsed_seconds_are_never_read_as_1970_where_dates_matter(table, cells):
+    text = "\n".join(["time", *cells])
+    with pytest.raises(UserError, match=r"line 2, column 'time'.*has no real date.*--date"):
+        table(text).times()
+    assert table(text).times(any_start=True).to_list() == [0, 1_209_600]
+    midnight = MORNING - 9.5 * 3600
+    dated = table(text, date="2024-03-15", timezone="Europe/Paris").times()
+    assert dated.to_list() == [midnight, midnight + 1_209_600]
+
+
+def test_a_day_of_service_without_dashes_is_a_date(table):
+    assert table("date,time\n20240315,30675\n").times().to_list() == [MORNING + 75]

@@ -93,7 +93,7 @@ def read_raters(path: Path, options: ReadOptions) -> list[Rater]:
     columns = [role for role in others if table.text(role).str.to_lowercase().is_in(STATES).any()]
     if not columns and not table.has("label"):
         raise UserError(f"{path}: no column holds {', '.join(STATES)}; the header is start,end,label")
-    spans = pl.DataFrame([table.times("start"), table.times("end")]).with_row_index("row")
+    spans = pl.DataFrame([table.times(end, any_start=True) for end in ("start", "end")]).with_row_index("row")
     _refuse_unzoned(table, spans["start"])
     table.refuse(spans["end"] < spans["start"], "end", "is before its start")
     spans = spans.with_columns(
@@ -110,7 +110,7 @@ def _refuse_unzoned(table: Table, starts: pl.Series) -> None:
     """A drive is in UTC and a rater's watch is not. On a long log, shifted labels still find fixes."""
     if table.options.timezone is None and any(time.localtime(start).tm_gmtoff for start in starts):
         table.refuse(
-            table.times("start", zone="Etc/GMT-1") != starts,
+            table.times("start", zone="Etc/GMT-1", any_start=True) != starts,
             "start",
             "may be local time or UTC; give --timezone UTC, or a zone such as Europe/Paris",
         )

@@ -84,7 +84,7 @@ def _whole_number(text: pl.Series) -> pl.Series:
 
 def _times(table: Table, vehicle: pl.Series) -> pl.Series:
     if not (ticks := NGSIM_TICKS_PER_S.get(plain(table.header("time")))):
-        return table.times(by=vehicle, or_null=True)
+        return table.times(by=vehicle, or_null=True, any_start=True)
     times = table.numbers("time")
     if not (times % 1).sum():  # Ticks are whole; a copy with fractions has been turned into seconds.
         times /= ticks

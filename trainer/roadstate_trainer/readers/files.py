@@ -25,6 +25,7 @@ MAX_PACKING = 200
 ANY_PACKING_BYTES = 30_000_000
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 PACKED_SUFFIXES = (*OPENERS, ".zip")
+FIRST_SECOND = 315_532_800  # The year 1980. Earlier times count from some other start than 1970.
 LAST_SECOND = 4_102_444_800  # The year 2100.
 # What lies beside data in a folder: notes, other programs' output, and a spreadsheet's lock files.
 NOT_DATA_STARTS = (".", "~$", "licence", "license", "readme", "thumbs.db", "desktop.ini")

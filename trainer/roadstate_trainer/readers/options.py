@@ -52,4 +52,4 @@ class ReadOptions:
     flow_unit: str | None = option(None, "vehicles per hour, or per row's interval", FLOW_UNIT)
     timezone: str | None = option(None, "of local times, as in Europe/Dublin", _timezone, "ZONE")
     date_format: str | None = option(None, "as in %d/%m/%Y, with or without the time", metavar="FORMAT")
-    date: str | None = option(None, "of input that gives only times of day", _date, "DAY")
+    date: str | None = option(None, "of input that gives only times of day, or elapsed seconds", _date, "DAY")

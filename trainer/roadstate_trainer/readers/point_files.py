@@ -15,7 +15,14 @@ from roadstate_agent.contract.units import KMH_PER
 from roadstate_agent.support.errors import UserError
 from roadstate_agent.support.files import decode
 from roadstate_agent.support.local_time import LocalTime
-from roadstate_trainer.readers.files import LAST_SECOND, MAX_BAD_SHARE, NotPositions, read_chunks, read_whole
+from roadstate_trainer.readers.files import (
+    FIRST_SECOND,
+    LAST_SECOND,
+    MAX_BAD_SHARE,
+    NotPositions,
+    read_chunks,
+    read_whole,
+)
 from roadstate_trainer.readers.ordering import Point
 
 # GPX 1.0 and the common extensions give `speed` in metres a second, and `course`.
@@ -127,7 +134,7 @@ class _Points:
                 if is_count
                 else self._local.to_epoch(datetime.fromisoformat(str(written).upper()))
             )
-            if 0 <= time < LAST_SECOND:
+            if (FIRST_SECOND if is_count else 0) <= time < LAST_SECOND:
                 return time
         except (ValueError, OverflowError):
             pass

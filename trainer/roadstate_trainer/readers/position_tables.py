@@ -1,13 +1,10 @@
 """Positions in tables: the plain one, a logger's, an agency's, or what `log` and `fleet export` write."""
 
-import logging
-from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
 from roadstate_agent.contract.tasks import TASKS, VEHICLE_TASK
-from roadstate_agent.contract.units import DAY_S, find_timezone
 from roadstate_agent.estimators.congestion.track import MAX_SPEED_KMH
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.readers.options import NoSuchColumn, ReadOptions
@@ -44,8 +41,6 @@ KINDS: dict[str, Kind] = {
 # No road lies south of Tierra del Fuego or north of Svalbard. America's and India's longitudes do.
 ROAD_LATITUDES = (-60, 80)
 
-log = logging.getLogger(__name__)
-
 
 def read_position_table(
     path: Path, options: ReadOptions, *, need_places: bool, speeds: bool, labels: bool
@@ -57,7 +52,7 @@ def read_position_table(
         _require_motion(table)
     vehicle = next((table.names(role) for role in ("device", "trip") if table.has(role)), None)
     rows = pl.select(
-        _dated(table, table.times(by=vehicle, or_null=True)),
+        table.times(by=vehicle, or_null=True, any_start=labels),  # Learning from labels needs no date.
         *_places(table),
         *(table.names(role) if table.has(role) else _absent(role, pl.Categorical) for role in NAMES),
         _speeds(table) if speeds and table.has("speed") else _absent("speed_kmh", pl.Float64),
@@ -71,17 +66,6 @@ def read_position_table(
         if rows.is_empty():
             raise NoSuchColumn(f"{path}: none of these records is of the task {VEHICLE_TASK}")
     return _one_name_a_receiver(rows.drop_nulls("time")), table.zone_clues()
-
-
-def _dated(table: Table, times: pl.Series) -> pl.Series:
-    """A logger may count seconds from midnight, or from when it was switched on."""
-    if not (times < 2 * DAY_S).all() or times.is_null().all():
-        return times
-    if not table.options.date:
-        log.warning("%s: these times have no date, so they read as 1970; give --date 2027-01-31", table.path)
-        return times
-    zone = find_timezone(table.options.timezone or "UTC")
-    return times + datetime.fromisoformat(table.options.date).replace(tzinfo=zone).timestamp()
 
 
 def _with_every_device(table: Table, rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,17 +4,18 @@ import functools
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import NoReturn
 
 import polars as pl
 
-from roadstate_agent.contract.units import KMH_PER
+from roadstate_agent.contract.units import KMH_PER, find_timezone
 from roadstate_agent.support.errors import UserError, suggest
 from roadstate_agent.support.names import name_key
 from roadstate_trainer.readers import numbers, rows, times, zones
 from roadstate_trainer.readers.cells import BadCell, as_text
-from roadstate_trainer.readers.files import MAX_BAD_SHARE
+from roadstate_trainer.readers.files import FIRST_SECOND, MAX_BAD_SHARE
 from roadstate_trainer.readers.grid import LINE, Grid, read_grid
 from roadstate_trainer.readers.headers import plain as plain
 from roadstate_trainer.readers.headers import without_idle_unit
@@ -158,11 +159,13 @@ class Table:
         by: pl.Series | None = None,
         date: str | None = None,
         or_null: bool = False,
+        any_start: bool = False,
     ) -> pl.Series:
         """Seconds since 1970. The options override `zone`, which is otherwise UTC, and `date_format`.
 
         A bad or missing time is refused, or with `or_null` is screened, for the caller to drop its row.
-        `date` is that of a column which holds only times of day.
+        `date` is that of a column which holds only times of day. Elapsed seconds need --date, unless
+        they may count from `any_start`.
         A local time in the hour that clocks repeat is placed by the order of the rows within `by`.
         """
         zone, date_format = self.options.timezone or zone, self.options.date_format or date_format
@@ -173,6 +176,8 @@ class Table:
             seconds = times.parse([*dates, *self._columns(role)], zone, date_format, by).alias(role)
         except BadCell as bad:
             self.fail(bad.row, role, bad.cause)
+        if times.are_elapsed(seconds) and (self.options.date or not any_start):
+            seconds = self._dated(role, zone, date_format)
         if not seconds.has_nulls():
             return seconds
         is_empty = self._columns(role)[0].is_null()[seconds.is_null().arg_true()[0]]
@@ -182,6 +187,17 @@ class Table:
         if not or_null:
             self.refuse(seconds.is_null(), role, cause)
         return self.screen(seconds, seconds.is_null(), role, cause)
+
+    def _dated(self, role: str, zone: str | None, date_format: str | None) -> pl.Series:
+        """A logger may count seconds from midnight, or from when it was switched on."""
+        seconds = times.parse(self._columns(role), "UTC", date_format, None).alias(role)
+        is_undated = (seconds < FIRST_SECOND).fill_null(False)
+        if not self.options.date:
+            row = is_undated.arg_max() or 0
+            fix = "if these are seconds from a midnight, give that day as --date 2027-01-31"
+            self.fail(row, role, f"{self._shown(row, role)} has no real date; {fix}")
+        midnight = datetime.fromisoformat(self.options.date).replace(tzinfo=find_timezone(zone or "UTC"))
+        return (seconds + midnight.timestamp()).set(~is_undated, None)
 
     def zone(self, role: str = "time") -> str | None:
         """Where the table's hours are local: --timezone, or else the zone that its stamps show."""

@@ -6,7 +6,7 @@ import polars as pl
 
 from roadstate_agent.contract.units import DAY_S
 from roadstate_trainer.readers.cells import BadCell, as_text
-from roadstate_trainer.readers.files import LAST_SECOND
+from roadstate_trainer.readers.files import FIRST_SECOND, LAST_SECOND
 from roadstate_trainer.readers.local_times import from_local
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -17,6 +17,7 @@ NOT_A_TIME = "is not a real date and time; write 2027-01-31T08:30:00Z, or give -
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d|)")
 _NUMBER = r"^\d*[.,]?\d+([eE][+-]?\d+)?$"
+_COMPACT_DATE = r"^\d{4}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 _CLOCK = (
     r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?)?"
     r"\s*(?P<half>[ap])?\.?(?:m\.?)?"
@@ -61,6 +62,17 @@ def are_of_day(columns: list[pl.Series]) -> bool:
     sample = as_text(columns[0].drop_nulls().head(20)).str.to_lowercase()
     is_clock = sample.str.contains(rf"^(1899-12-3\d )?{_CLOCK}$") & sample.str.contains(":")
     return len(columns) == 1 and is_clock.sum() * 2 > len(sample)
+
+
+def are_elapsed(seconds: pl.Series) -> bool:
+    """Whether they count from some start of their own, and so would read as dates of the 1970s."""
+    middle = _middle(seconds)
+    return middle is not None and middle < FIRST_SECOND
+
+
+def _middle(values: pl.Series) -> float | None:
+    middle = values.drop_nulls().gather_every(values.count() // 1000 + 1).median()
+    return middle if isinstance(middle, float) else None
 
 
 def as_iso(text: pl.Series) -> pl.Series | None:
@@ -152,17 +164,22 @@ def _counted(column: pl.Series, zone: str | None, by: pl.Series | None) -> pl.Se
     if not column.dtype.is_numeric():
         column = column.cast(pl.String).str.replace(",", ".", literal=True)
     counts = column.cast(pl.Float64, strict=False).fill_nan(None)
-    if not isinstance(middle := counts.gather_every(len(counts) // 1000 + 1).median(), float):
+    if (middle := _middle(counts)) is None:
         return _in_range(counts)
     if SPREADSHEET_DAYS[0] <= middle <= SPREADSHEET_DAYS[1] and _are_days(counts):
         return from_local(_in_range(((counts - SPREADSHEET_DAYS_AT_1970) * DAY_S).round(2)), zone, by)
-    if 19_900_101_000_000 <= middle <= 21_000_101_000_000:
+    if 19_900_101_000_000 <= middle <= 21_000_101_000_000 or _are_compact_dates(counts, middle):
         return None
     per_second = next((per for per in (1e9, 1e6, 1e3) if middle > per * LAST_SECOND / 10), 1)
     counts = counts / per_second
     # Among real dates, 0 and -1 stand for none.
     is_none = counts < (LAST_SECOND / 10 if middle > LAST_SECOND / 10 else 0)
     return _in_range(counts.set(is_none.fill_null(False), None) if is_none.any() else counts)
+
+
+def _are_compact_dates(counts: pl.Series, middle: float) -> bool:
+    """As a timetable writes its day of service: 20270131."""
+    return 19_900_101 <= middle <= 21_000_101 and as_text(counts).str.contains(_COMPACT_DATE).all()
 
 
 def _are_days(counts: pl.Series) -> bool:
