@@ -67,7 +67,7 @@ def _of_lanes(windows: pl.DataFrame) -> Iterator[Caution]:
     short = windows.filter(working < lanes)
     seen, width = (short[name].mode().sort()[0] for name in ("lanes_ok", "lanes"))
     yield Caution(
-        f"{', '.join(named) or 'a lane is faulty'}; in {share:.0%} of the windows the flow is scaled up from "
+        f"{', '.join(named) or 'a lane is faulty'}; in {share:.0%} of the windows the flow rests on "
         f"{seen} of {width} lanes: repair what is stuck or dead, and train again",
         is_serious=2 * seen <= width and share > MOST_LEFT_OUT,
     )

@@ -71,7 +71,12 @@ class LaneState:
         """How many ordinary lanes' traffic it carries, for standing in for it."""
         if self.fault == "no_hits" and self.is_closed and self.idle_s < LONGEST_CLOSURE_S:
             return 0
-        share = lanes * self.own / self.whole if self.whole else 1
+        own, whole = self.own, self.whole
+        if not own and not (self.probation_s or self.covered_s):  # Its share has not been learnt.
+            if self.idle_s and not self.vehicles:
+                return 0  # It has only ever counted none, as a hard shoulder or a spare channel does.
+            own, whole = self.vehicles, self.passed_by - self.shared_at
+        share = lanes * own / whole if whole > 0 else 1
         return share if share < QUIET_LANE else 1
 
     def clear_sums(self) -> None:

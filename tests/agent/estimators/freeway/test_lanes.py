@@ -78,6 +78,18 @@ def test_a_quiet_lane_never_raises_the_flow(gap_minutes):
     assert max(column(estimate(traffic(*spells)), "flow_vph")) <= 2412 * 1.01
 
 
+@pytest.mark.parametrize("minutes", [20, 23, 24.5, 300])
+def test_a_lane_that_has_never_counted_is_reported_but_adds_no_flow(minutes):
+    spells = (minutes, GOOD, GOOD, EMPTY), (0.5, GOOD, GOOD, lane(1)), (20, GOOD, GOOD, EMPTY)
+    records = estimate(traffic(*spells))
+    assert all(2400 <= flow <= 2450 for flow in filter(None, column(records, "flow_vph")))
+    assert events(records)[0] == ("fault_start", "no_hits", 3)
+
+
+def test_a_lane_that_is_stuck_from_the_start_is_stood_in_for_by_those_that_count():
+    assert set(column(estimate(traffic((30, GOOD, STUCK, EMPTY))), "flow_vph")) == {2400}
+
+
 def test_a_quiet_lane_is_no_measure_of_a_busy_one_that_fails():
     spells = [(0.5, GOOD, GOOD, lane(1)), (9.5, GOOD, GOOD, EMPTY)] * 3
     records = estimate(traffic(*spells, (20, GOOD, STUCK, EMPTY)))
