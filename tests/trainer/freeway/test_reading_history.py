@@ -266,3 +266,13 @@ def test_an_unreadable_file_is_named_and_stops_the_others_only_if_most_are_so(tm
     assert len(raw(tmp_path / "in")) == len(TABLE) and caplog.text.count("cut.csv.gz: cannot be read") == 2
     (tmp_path / "in" / "other.xlsx").write_bytes(b"PK")
     assert "cut.csv.gz: cannot be read" in refused(tmp_path, tmp_path / "in")
+
+
+@pytest.mark.parametrize("large_rows", [1, 20_000])
+def test_a_point_in_a_continental_flow_marks_thousands_however_long_the_table(
+    tmp_path, monkeypatch, large_rows
+):
+    monkeypatch.setattr("roadstate_trainer.readers.rows.LARGE_ROWS", large_rows)
+    path = tmp_path / "a.csv"
+    path.write_text("time;flow_vph;speed_kmh\n2026-01-12 08:00;950;99,5\n2026-01-12 08:05;1.200;98,5\n")
+    assert [record["flow_vph"] for record in replayed(path)] == [950, 1200]

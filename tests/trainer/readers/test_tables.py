@@ -171,7 +171,7 @@ def test_options_name_columns_and_units(table):
         ("Title\n\n" + CLEAN.replace("9.25", "inf"), "line 5, column 'speed_kmh': 'inf' is not a number"),
         (CLEAN.replace("9.25", "9,25"), "line 3: more cells than the header's 3"),
         (CLEAN.replace("9.25", '"9,25"'), "line 3, column 'speed_kmh': '9,25' is not a number"),
-        ('time,speed_kmh,flow_vph\n0,76,"1,400"\n60,9,"1,950"\n', "line 2.*decimal or a thousands mark"),
+        ('time,speed_kmh,flow_vph\n1e9,76,"1,400"\n2e9,9,"1,950"\n', "line 2.*decimal or a thousands mark"),
         (CLEAN.replace("03-15T20", "02-30T20"), "line 3, column 'time'.*not a real date"),
         (CLEAN.replace("T20", "T2\u0663"), "line 3, column 'time'.*not a real date"),
         (CLEAN.replace("time", "when"), "no column 'time' among: when, speed_kmh, flow_vph"),

@@ -13,8 +13,9 @@ from roadstate_trainer.readers.cells import as_text, cleaned
 from roadstate_trainer.readers.grid import LINE, Grid
 from roadstate_trainer.readers.headers import plain
 
-# A number must be one that is never 1,000 or more, so that 1.234 has but one meaning.
-Kind = Literal["number", "name", "time"]
+# A number is never 1,000 or more, so that 1.234 has but one meaning. A count may be.
+Kind = Literal["number", "count", "name", "time"]
+NUMERIC_TYPES = {"number": [pl.Float64], "count": [pl.Int64], "time": [pl.Int64, pl.Float64]}
 
 LARGE_ROWS = 20_000  # A smaller table stays text, so that a message can quote a cell as it was written.
 MAX_EMPTY_ROWS = 2_000_000  # A spreadsheet can pad a table to 1,048,576.
@@ -78,7 +79,7 @@ def _compact(column: pl.Series, kind: Kind) -> pl.Series:
     if column.dtype != pl.String:
         return column
     stamps = times.as_iso(column) if kind == "time" else None
-    for dtype in (pl.Float64,) if kind == "number" else (pl.Int64, pl.Float64):
+    for dtype in NUMERIC_TYPES[kind]:
         values = column.cast(dtype, strict=False) if stamps is None else stamps
         if values.null_count() == column.null_count():
             return values

@@ -54,7 +54,7 @@ ROLES = {
     **{name: (name,) for name in ("lanes", "lanes_ok", "speed_estimated", "window_s")},
     **{name: (name,) for name in ("device", "stream", "task", "state", "reason", "event")},
 }
-KINDS: dict[str, Kind] = {"site": "name", **dict.fromkeys(("flow", "speed", "occupancy"), "number")}
+KINDS: dict[str, Kind] = {"site": "name", "flow": "count", "speed": "number", "occupancy": "number"}
 # What loggers write for "no value", besides negative numbers.
 SENTINELS = (9999, 32_767, 65_535, 99_999, 999_999)
 FASTEST_KMH = 250
@@ -81,7 +81,8 @@ def windows_in(table: Table) -> pl.DataFrame:
         raise UserError(
             f"{table.path}: no column 'flow_vph' among: {present}; rename one, or give --column flow=NAME"
         )
-    sites = table.text("site") if table.has("site") and table.text("site").count() else None
+    sites = table.text("site") if table.has("site") else None
+    sites = sites if sites is not None and sites.count() else None
     if sites is not None and not is_log:
         is_bad = sites.is_null() | sites.is_in(
             [site for site in sites.drop_nulls().unique() if not is_site(site)]
