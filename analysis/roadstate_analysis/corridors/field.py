@@ -15,6 +15,7 @@ from roadstate_agent.estimators.freeway.health import EMPTY_OCCUPANCY
 from roadstate_agent.estimators.freeway.lanes import COVERED_OCCUPANCY
 from roadstate_agent.models import ANY_SITE
 from roadstate_agent.support.errors import UserError
+from roadstate_agent.support.names import name_key
 from roadstate_trainer.export import Floats
 from roadstate_trainer.freeway import normal
 from roadstate_trainer.freeway.history.windows import means
@@ -32,6 +33,7 @@ ROUNDING_KMH = 0.005  # Exactly 40 mph, converted and rounded, must not count as
 QUIET_SHARE = 1 / 3  # Of a station's 95th percentile of flow.
 FEWEST_QUIET_S = 1800
 QUEUE_OCCUPANCY = 0.15
+READ = ("site", "time", "window_s", "flow", "speed", "occupancy", "lanes", "reason")
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def make_field(
     windows: pl.DataFrame, stations: pl.DataFrame, zone: str, given_kmh: dict[str, float]
 ) -> tuple[Field, dict[str, str]]:
     """Also says why each station that is left out is."""
-    windows = windows.join(stations.select("site"), on="site", how="semi")
+    windows = windows.select(READ).filter(pl.col("site").is_in(stations["site"].implode()))
     is_standstill = (pl.col("flow") == 0) & (pl.col("occupancy") >= COVERED_OCCUPANCY)
     windows = windows.with_columns(speed=pl.when(is_standstill).then(0).otherwise("speed"))
     is_sound = (
@@ -136,12 +138,15 @@ def make_field(
 def _free_flow_kmh(sound: pl.DataFrame, sites: pl.Series, given_kmh: dict[str, float]) -> pl.Series:
     """As `train` finds it. A station that was never seen flowing is taken to be like the others."""
     by_site = sound.partition_by("site", as_dict=True)
+    given_kmh = {name_key(site): kmh for site, kmh in given_kmh.items()}
     found, tops = [], []
     for site in sites:
         rows = by_site[(site,)]
         tops.append(max(normal.usual_top_speed(rows["speed"].to_numpy()), CRAWL_KMH))
         own = normal.free_flow_of(rows) if rows["flow"].count() else normal.FreeFlow(tops[-1])
-        found.append(given_kmh.get(site) or given_kmh.get(ANY_SITE) or (None if own.is_assumed else own.kmh))
+        found.append(
+            given_kmh.get(name_key(site)) or given_kmh.get(ANY_SITE) or (None if own.is_assumed else own.kmh)
+        )
     known = pl.Series(found, dtype=pl.Float64)
     return known.fill_null(known.median() or max(tops))
 
@@ -153,18 +158,20 @@ def _gridded(sound: pl.DataFrame, stations: pl.DataFrame, step_s: float) -> tupl
     )
     parts = (pl.col("window_s") / step_s).round().clip(1).cast(pl.Int64)
     first = (pl.col("time") - origin + pl.col("window_s").clip(upper_bound=step_s) / 2) // step_s
-    cells = (
-        sound.join(stations.select("site").with_row_index("column"), on="site")
-        .select("column", "speed", "flow", "occupancy", slot=pl.int_ranges(first, first + parts))
-        .explode("slot")
+    cells = sound.join(stations.select("site").with_row_index("column"), on="site").select(
+        "column", "speed", "flow", "occupancy", slot=first.cast(pl.Int64), parts=parts
     )
-    if cells.select(pl.struct("column", "slot").is_duplicated().any()).item():
+    if (cells["parts"] > 1).any():
+        cells = cells.with_columns(slot=pl.int_ranges("slot", pl.col("slot") + pl.col("parts"))).explode(
+            "slot"
+        )
+    if (cells["slot"] * len(stations) + cells["column"]).n_unique() < len(cells):
         cells = cells.with_columns(spacing=None).group_by("column", "slot").agg(means())
-    slots, rows = np.unique(cells["slot"].to_numpy(), return_inverse=True)
+    slots = cells["slot"].unique().sort().to_numpy()
     if len(slots) * len(stations) > MAX_CELLS:
         raise UserError(f"over the limit of {MAX_CELLS:,} stations times intervals; give fewer files")
     grids = np.full((3, len(slots), len(stations)), np.nan)
-    grids[:, rows, cells["column"].to_numpy()] = (
+    grids[:, slots.searchsorted(cells["slot"].to_numpy()), cells["column"].to_numpy()] = (
         cells.select(pl.col("speed").clip(CRAWL_KMH), "flow", "occupancy").to_numpy().T
     )
     return slots * step_s + origin, list(grids)

@@ -8,7 +8,7 @@ import numpy as np
 from roadstate_analysis.corridors.field import Field
 from roadstate_trainer.export import Floats
 
-TRIPS_AT_ONCE = 20_000
+TRIPS_AT_ONCE = 1000  # So few that their arrays stay in the processor's cache.
 FEWEST_MEASURED = 0.5  # Of the stations. With fewer, an interval tells too little of the road.
 
 

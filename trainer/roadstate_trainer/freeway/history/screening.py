@@ -8,7 +8,12 @@ import polars as pl
 from roadstate_agent.contract.units import HOUR_S
 from roadstate_agent.estimators.freeway import health
 from roadstate_agent.estimators.freeway.free_flow import ASSUMED_KMH, PERCENTILE
-from roadstate_agent.estimators.freeway.lanes import CHATTER_PER_S, COVERED_OCCUPANCY, CRAWLING_KMH
+from roadstate_agent.estimators.freeway.lanes import (
+    CHATTER_PER_S,
+    COVERED_OCCUPANCY,
+    CRAWLING_KMH,
+    STUCK_REPEATS,
+)
 from roadstate_agent.estimators.freeway.samples import MAX_LANES
 from roadstate_agent.estimators.freeway.settings import FreewaySettings
 from roadstate_trainer.freeway.history.windows import each_station, in_batches
@@ -23,7 +28,8 @@ _IS_ORDINARY = pl.all_horizontal(
     pl.col("reason").is_null(),
     flow > 0,
     speed > 0,
-    (speed != speed.shift()) | ((flow != flow.shift()) & occupancy.is_null()),
+    (speed != speed.shift()).cast(pl.UInt8).rolling_max(STUCK_REPEATS, min_samples=1) > 0,
+    (speed * occupancy < health.MOST_KMH_OCCUPIED).fill_null(True),
     flow < pl.col("lanes").fill_null(MAX_LANES) * CHATTER_PER_S * HOUR_S,
     ((occupancy < COVERED_OCCUPANCY) | (speed < health.FAST_KMH)).fill_null(True),
     (
