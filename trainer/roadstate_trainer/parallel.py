@@ -77,6 +77,8 @@ def run_each(
         pool = Parallel(n_jobs=-1, backend=_dask_backend(), return_as="generator")
     else:
         pool = Parallel(n_jobs=min(cpu_count(), len(jobs)), return_as="generator")
+    # A reader may leave early, as `head` does.
+    warnings.filterwarnings("ignore", r"\d+ tasks ", module="joblib")
     yield from track(pool(delayed(_call)((work, job)) for job in jobs), description, len(jobs))
 
 

@@ -82,13 +82,18 @@ def test_hourly_means_can_be_clustered_for_a_model_that_still_runs_on_windows(
     assert state_errors(replayed(history, "--model", model)) == (0, 0)
 
 
-def test_more_processes_give_the_same_model(tmp_path, model, monkeypatch):
+def test_more_processes_give_the_same_model_records_and_scores(tmp_path, model, monkeypatch):
     from joblib.externals.loky import get_reusable_executor
 
     history = saved(tmp_path / "a.csv", simulated_station(), simulated_station("south", seed=1))
-    alone = trained(model, history)["id"]
+
+    def results():
+        identity = trained(model, history)["id"]
+        return identity, roadstate("replay", history, "--model", model), roadstate("evaluate", model, history)
+
+    alone = results()
     monkeypatch.setattr(parallel, "WORTH_PROCESSES_S", 0)
-    assert trained(model, history)["id"] == alone
+    assert results() == alone
     get_reusable_executor().shutdown()
 
 

@@ -168,7 +168,7 @@ def test_the_stamps_of_all_files_show_the_zone(stamps, zone, read):
 def test_seconds_without_a_date_need_one(read):
     files = {"a.csv": "time,lat,lon\n28800,41,-87\n"}
     assert read(files, date="2027-01-15")["time"][0] == START
-    with pytest.raises(UserError, match="line 2, column 'time': '28800' has no real date.*--date"):
+    with pytest.raises(UserError, match=r"line 2, column 'time': '28800' has no real date.*--date"):
         read(files)
 
 

@@ -16,7 +16,8 @@ from roadstate_trainer.freeway import normal
 from roadstate_trainer.freeway.history import read_history
 from roadstate_trainer.freeway.history.feeds import judged
 from roadstate_trainer.freeway.options import Reading
-from roadstate_trainer.freeway.replay import sources
+from roadstate_trainer.freeway.replay import Source, shareable_s, sources
+from roadstate_trainer.parallel import run_each
 
 FAST_FROM = 0.9  # Of the free-flow speed.
 # A motorway breaks down between these occupancies.
@@ -26,12 +27,9 @@ SURELY_FLOWING = 0.08
 
 def evaluate(model: Model, options: Reading) -> dict[str, Any]:
     """In all, and for each station."""
-    stations = []
-    for source in sources(model, read_history(options)):
-        frame = judged(source.batches, source.model, source.settings)
-        if source.labels is not None:
-            frame = frame.with_columns(source.labels)
-        stations += [_with_free_flow(rows, model) for rows in frame.partition_by("site")]
+    found = sources(model, read_history(options))
+    frames = run_each(_judged, found, "Replaying", about_s=shareable_s(found))
+    stations = [_with_free_flow(rows, model) for frame in frames for rows in frame.partition_by("site")]
     if not stations:
         raise UserError(f"{options.files[0]}: holds no complete window")
     frame = pl.concat(stations, how="diagonal")
@@ -40,11 +38,16 @@ def evaluate(model: Model, options: Reading) -> dict[str, Any]:
     return frame.select(scores).row(0, named=True) | {"stations": each.to_dicts()}
 
 
+def _judged(source: Source) -> pl.DataFrame:
+    frame = judged(source.batches(), source.model, source.settings)
+    return frame if source.labels is None else frame.with_columns(source.labels)
+
+
 def _with_free_flow(rows: pl.DataFrame, model: Model) -> pl.DataFrame:
     """A station without a model has learnt its own as it went, so it is held to that of all its speeds."""
-    speeds = rows["speed"].filter((rows["speed"] > 0) & (rows["state"] != UNKNOWN))
     if rows["model"][0] == model.id:
         return rows
+    speeds = rows["speed"].filter((rows["speed"] > 0) & (rows["state"] != UNKNOWN))
     kmh = round(normal.usual_top_speed(speeds.to_numpy()), 2) if len(speeds) else None
     return rows.with_columns(free_flow_kmh=pl.lit(kmh, pl.Float64))
 

@@ -1,5 +1,6 @@
 """History, or a capture of a detector's feed, through the agent's estimator, one station after another."""
 
+import marshal
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -15,46 +16,78 @@ from roadstate_agent.estimators.freeway.settings import FreewaySettings
 from roadstate_agent.estimators.freeway.sites import entry_for
 from roadstate_agent.models import ANY_SITE, Model
 from roadstate_agent.support.errors import UserError
+from roadstate_trainer import parallel
 from roadstate_trainer.freeway.history import History, read_history, unusable
-from roadstate_trainer.freeway.history.windows import each_station, in_batches
+from roadstate_trainer.freeway.history.feeds import Capture, Feed
+from roadstate_trainer.freeway.history.windows import WINDOW_COLUMNS, each_station, in_batches
 from roadstate_trainer.freeway.options import Reading
 from roadstate_trainer.progress import track
+
+SECONDS_PER_WINDOW = 1.5e-5
 
 
 class Source(NamedTuple):
     """What one estimator is to be given: a table's station, or a feed."""
 
-    batches: Iterator[Iterable[Sample | Window]]
+    history: pl.DataFrame | Feed
     model: Model | None
     settings: FreewaySettings
     labels: pl.Series | None = None  # One for each window.
 
+    def batches(self) -> Iterator[Iterable[Sample | Window]]:
+        """In order of time."""
+        history = self.history
+        return in_batches(history) if isinstance(history, pl.DataFrame) else history.observations()
+
 
 def replay(model: Model | None, options: Reading) -> Iterator[Record]:
     """Each station's records in order of time."""
-    return chain.from_iterable(chain.from_iterable(map(_records, sources(model, read_history(options)))))
+    found = sources(model, read_history(options))
+    if (about_s := shareable_s(found)) < parallel.WORTH_PROCESSES_S:
+        return chain.from_iterable(chain.from_iterable(map(_records, track(found, "Replaying"))))
+    packed = parallel.run_each(_packed_records, found, "Replaying", about_s=about_s)
+    return chain.from_iterable(map(marshal.loads, chain.from_iterable(packed)))
 
 
 def _records(source: Source) -> Iterator[list[Record]]:
     estimator = FreewayEstimator(source.model, source.settings)
-    yield from map(estimator.observe, source.batches)
+    yield from map(estimator.observe, source.batches())
     yield estimator.finish()
 
 
-def sources(model: Model | None, history: History) -> Iterator[Source]:
+def _packed_records(source: Source) -> list[bytes]:
+    """They may wait for a slow reader, and so take a fifth of the memory."""
+    return [marshal.dumps(records) for records in _records(source)]
+
+
+def shareable_s(found: list[Source]) -> float:
+    """Roughly the work that other processes could share.
+
+    Zero if they would miss a capture's warnings, or need an ONNX session, which cannot be sent.
+    """
+    seconds = 0.0
+    for history, model, _, _ in found if len(found) > 1 else ():
+        if isinstance(history, Capture) or (model and model.path.suffix.lower() == ".onnx"):
+            return 0
+        seconds += SECONDS_PER_WINDOW * len(history) if isinstance(history, pl.DataFrame) else history.about_s
+    return seconds
+
+
+def sources(model: Model | None, history: History) -> list[Source]:
     """A station whose window is not the model's runs without it."""
-    for source in track([*_stations(history, model), *history.feeds], "Replaying"):
-        if not isinstance(source, pl.DataFrame):
-            yield Source(source.observations(), model, history.settings)
-            continue
-        window_s = round(source["window_s"][0])
-        entry = model and model.window_s == window_s and entry_for(model, source["site"][0])
+    found = []
+    model = model and replace(model, header={}, data=b"")  # A job carries only what it runs.
+    for rows in _stations(history, model):
+        window_s, own = round(rows["window_s"][0]), None
         # An estimator checks all of its model, which for each of many stations would take the square of time.
-        fitting = replace(model, sites={entry: model.sites[entry]}) if model and entry else None
-        labels = source["label"] if source["label"].is_in(STATES).any() else None
-        yield Source(
-            in_batches(source), fitting, replace(history.settings, window_s=window_s, sites=()), labels
-        )
+        if model and model.window_s == window_s and (entry := entry_for(model, rows["site"][0])):
+            own = replace(
+                model, sites={entry: model.sites[entry]}, predictors={entry: model.predictors[entry]}
+            )
+        labels = rows["label"] if rows["label"].is_in(STATES).any() else None
+        settings = replace(history.settings, window_s=window_s, sites=())
+        found.append(Source(rows.select(WINDOW_COLUMNS), own, settings, labels))
+    return found + [Source(feed, model, history.settings) for feed in history.feeds]
 
 
 def raw(options: Reading) -> Iterator[Record]:

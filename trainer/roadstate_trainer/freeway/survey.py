@@ -14,12 +14,11 @@ from roadstate_agent.contract.palette import colour_of
 from roadstate_agent.estimators.freeway.levels import STATES
 from roadstate_trainer.export import Fitted
 from roadstate_trainer.freeway.evaluate import score_expressions
-from roadstate_trainer.freeway.history.windows import SCHEMA, means
+from roadstate_trainer.freeway.history.windows import WINDOW_COLUMNS, means
+from roadstate_trainer.freeway.replay import SECONDS_PER_WINDOW
 from roadstate_trainer.freeway.station import Station, classified
 from roadstate_trainer.parallel import run_all
 
-SECONDS_PER_ROW = 1.5e-5
-STATIONS_IN_A_JOB = 8
 DIGITS = 5  # For the long tables.
 # In pixels.
 THUMBNAIL_WIDTH, THUMBNAIL_HEIGHT = 112, 72
@@ -40,22 +39,18 @@ class Survey(NamedTuple):
 
 def survey_all(stations: list[Station], fitted: Fitted) -> dict[str, Survey]:
     """By site."""
-    needed = (*SCHEMA.names()[:10], "spacing", "zone", "unfit")
-    each = [
+    needed = (*WINDOW_COLUMNS, "spacing", "zone", "unfit")
+    jobs = [
         (one.seen.select(needed), replace(fitted, sites={one.site: fitted.sites[one.site]}))
         for one in stations
     ]
-    jobs = [each[at : at + STATIONS_IN_A_JOB] for at in range(0, len(each), STATIONS_IN_A_JOB)]
-    about_s = SECONDS_PER_ROW * sum(len(one.seen) for one in stations)
-    surveys = [survey for some in run_all(_survey_some, jobs, "Judging", about_s=about_s) for survey in some]
+    about_s = SECONDS_PER_WINDOW * sum(len(one.seen) for one in stations)
+    surveys = run_all(_survey, jobs, "Judging", about_s=about_s)
     return {one.site: survey for one, survey in zip(stations, surveys, strict=True)}
 
 
-def _survey_some(job: list[tuple[pl.DataFrame, Fitted]]) -> list[Survey]:
-    return [_survey(*classified(seen, fitted)) for seen, fitted in job]
-
-
-def _survey(found: pl.DataFrame, windows: pl.DataFrame) -> Survey:
+def _survey(job: tuple[pl.DataFrame, Fitted]) -> Survey:
+    found, windows = classified(*job)
     hour, weekday = pl.col("local").dt.hour().alias("hour"), pl.col("local").dt.weekday().alias("weekday")
     scores, classes, day, week = pl.collect_all(
         [

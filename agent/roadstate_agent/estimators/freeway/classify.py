@@ -115,8 +115,8 @@ class Clusters(Learnt):
             if not (self._knows_capacity and is_ruled_out(level, load)):
                 in_state = sum(flowing[: self._free]) / in_flowing
                 if level > TOP_FREE_LEVEL:
-                    in_state = 1 - in_state
-                certainty = 1.0 if share >= 1 else _certainty(share)
+                    in_state = 1.0 - in_state
+                certainty = 1.0 if share >= 1.0 else _certainty(share)
                 return (
                     STATE_OF[level],
                     level,
@@ -187,4 +187,4 @@ def _is_queue(share: float, load: float, occupancy: float | None) -> bool:
 def _certainty(share: float) -> float:
     """What speed alone says: one half on the border of congestion, and one at half or full speed."""
     margin = abs(share - CONGESTED_BELOW) / (CONGESTED_BELOW - ALWAYS_CONGESTED_BELOW)
-    return 0.5 + 0.5 * margin if margin < 1 else 1.0
+    return 0.5 + 0.5 * margin if margin < 1.0 else 1.0

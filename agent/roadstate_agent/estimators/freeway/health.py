@@ -93,7 +93,7 @@ class StationHealth:
             return self._without_vehicles(window, free_flow_kmh, is_new_speed=speed != before[1])
         if flow >= (lanes or MAX_LANES) * CHATTER_PER_S * HOUR_S:
             return "chatter"
-        self._recent_vph = (flow + (self._recent_vph or flow)) / 2
+        self._recent_vph = (flow + (self._recent_vph or flow)) / 2.0
         self.empty_s = 0.0
         if not speed and (speed is None or (occupancy or 0) < COVERED_OCCUPANCY):
             return "no_speed"

@@ -37,18 +37,18 @@ class Smoother:
         if not rule.is_smoothed:
             return rule.classify(flow, speed, occupancy, lanes)
         elapsed_s, self._time = time - self._time, time
-        before = self._state if 0 < elapsed_s <= 2 * window_s else None
+        before = self._state if 0.0 < elapsed_s <= 2.0 * window_s else None
         kept = math.exp(-elapsed_s / MEMORY_S) if before else 0.0
         # Speed is remembered within a queue, and flow outside one.
         was_congested = before == "congested"
         self._speed_kmh = speed + kept * (self._speed_kmh - speed) if was_congested else speed
         kept = 0.0 if was_congested else kept
         self._flow_vph = flow = flow + kept * (self._flow_vph - flow)
-        self._occupancy = (occupancy or 0) + kept * (self._occupancy - (occupancy or 0))
+        self._occupancy = (occupancy or 0.0) + kept * (self._occupancy - (occupancy or 0.0))
 
         free_flow_kmh = rule.free_flow_kmh
         border_kmh = CONGESTED_BELOW * free_flow_kmh
-        is_lorries = (occupancy or 1) < (ESTIMATED_QUEUE_OCCUPANCY if is_estimated else QUEUE_OCCUPANCY)
+        is_lorries = (occupancy or 1.0) < (ESTIMATED_QUEUE_OCCUPANCY if is_estimated else QUEUE_OCCUPANCY)
         is_lingering = was_congested and self._speed_kmh < CLEARED_ABOVE * free_flow_kmh
         if speed < (ALWAYS_CONGESTED_BELOW * free_flow_kmh if is_lorries else border_kmh):
             verdict = rule.classify(window.flow_vph or 0, speed, occupancy, lanes)

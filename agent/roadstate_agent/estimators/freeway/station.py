@@ -84,7 +84,7 @@ class Station:
             "valid_for_s": VALID_WINDOWS * window_s,
             "state": state,
             "code": CODES.get(state, 0),
-            "confidence": round(confidence * 1000) / 1000,
+            "confidence": round(confidence * 1000.0) / 1000,
             "model": self.model_id,
         }
         if reason:
@@ -95,9 +95,9 @@ class Station:
         if flow is not None:
             record["flow_vph"] = round(flow)
         if speed is not None:
-            record["speed_kmh"] = round(speed * 10) / 10  # In a third of the time of round(speed, 1).
+            record["speed_kmh"] = round(speed * 10.0) / 10  # In a third of the time of round(speed, 1).
         if occupancy is not None:
-            record["occupancy"] = round(occupancy * 10_000) / 10_000
+            record["occupancy"] = round(occupancy * 10_000.0) / 10_000
         if lanes is not None:
             record["lanes"] = lanes
         if lanes_ok is not None:

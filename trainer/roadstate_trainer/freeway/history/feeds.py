@@ -24,7 +24,7 @@ from roadstate_agent.protocols import Protocol, find_protocol
 from roadstate_agent.support import settings
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.freeway.history.lanes import LaneSamples
-from roadstate_trainer.freeway.history.windows import ROWS_AT_ONCE, SCHEMA
+from roadstate_trainer.freeway.history.windows import ROWS_AT_ONCE, SCHEMA, WINDOW_COLUMNS
 from roadstate_trainer.freeway.options import Reading
 from roadstate_trainer.readers.files import observations_in
 from roadstate_trainer.readers.ordering import misdated
@@ -34,15 +34,17 @@ log = logging.getLogger(__name__)
 SORTED_AT_ONCE = 500_000  # Lines of a capture. So many samples take some 300 MB.
 STARTS = ("queue_start", "fault_start")
 JUDGED = {
-    **{
-        "site": pl.String,
-        "state": pl.String,
-        "level": pl.Int64,
-        "speed": pl.Float64,
-        "occupancy": pl.Float64,
-    },
-    **{"speed_estimated": pl.Boolean, "unusual": pl.Boolean, "model": pl.String, "free_flow_kmh": pl.Float64},
-    **{"queues": pl.Int64, "faults": pl.Int64},  # That start in the window.
+    "site": pl.String,
+    "state": pl.String,
+    "level": pl.Int64,
+    "speed": pl.Float64,
+    "occupancy": pl.Float64,
+    "speed_estimated": pl.Boolean,
+    "unusual": pl.Boolean,
+    "model": pl.String,
+    "free_flow_kmh": pl.Float64,
+    "queues": pl.Int64,  # These two count those that start in the window.
+    "faults": pl.Int64,
 }
 # How a capture shows its protocol. Others need --protocol.
 SIGNATURES = {
@@ -207,6 +209,6 @@ def added_up(feed: Feed, own: FreewaySettings) -> pl.DataFrame:
         each = zip(numbers or count(1), window.faults or [None] * (window.lanes or 0), strict=False)
         return ",".join([f"{number}:{fault or ''}" for number, fault in each]) or None
 
-    schema = {name: SCHEMA[name] for name in (*SCHEMA.names()[:10], "faults")}
+    schema = {name: SCHEMA[name] for name in (*WINDOW_COLUMNS, "faults")}
     frame = pl.DataFrame([(*window[:10], faults(window)) for window in taker.windows], schema, orient="row")
     return frame.with_columns(zone=pl.lit(feed.zone), position_km=pl.lit(feed.position_km, pl.Float64))

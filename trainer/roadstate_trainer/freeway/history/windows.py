@@ -32,6 +32,7 @@ SCHEMA = pl.Schema(
         "lane": pl.String,
     }
 )
+WINDOW_COLUMNS = SCHEMA.names()[:10]  # The fields of the agent's `Window`, in their order.
 ROWS_AT_ONCE = 5000
 MEASURES = ("flow", "speed", "occupancy", "spacing")
 LOCAL_TIME_ZONE_OF_PEMS = "America/Los_Angeles"
@@ -74,7 +75,7 @@ def in_batches(rows: pl.DataFrame) -> Iterator[Iterator[Window]]:
 
 def _as_windows(rows: pl.DataFrame) -> Iterator[Window]:
     """Made without a call in Python for each row, which would take as long as judging it."""
-    columns = [rows[name] for name in SCHEMA.names()[:10]]
+    columns = [rows[name] for name in WINDOW_COLUMNS]
     columns[8] = columns[8].fill_null(False)  # `speed_estimated`
     values = zip(
         *(one.to_list() if one.count() else repeat(None) for one in columns), repeat(()), strict=False
