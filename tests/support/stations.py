@@ -1,9 +1,12 @@
 """Stations' history for tests and benchmarks: made up, or real."""
 
+import lzma
+from itertools import islice
+
 import numpy as np
 import polars as pl
 
-from tests.support.commands import roadstate
+from tests.support.commands import real_data, roadstate
 
 START = 1_768_176_000  # Monday 12 January 2026, 00:00 UTC.
 # Each real folder, and the options that it needs.
@@ -41,6 +44,13 @@ def saved(path, *tables):
     path.parent.mkdir(exist_ok=True)
     pl.concat(tables, how="diagonal_relaxed").write_csv(path)
     return path
+
+
+def week_of_single_loops(folder):
+    """The first of eight weeks of a real station, which takes long to add up."""
+    with lzma.open(real_data("freeway/pems_raw30s_d12/1202248_ML_2012.txt.xz")) as lines:
+        (folder / "week.txt").write_bytes(b"".join(islice(lines, 7 * 2880)))
+    return folder / "week.txt"
 
 
 def trained(model, *words):

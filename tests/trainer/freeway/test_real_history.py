@@ -5,14 +5,30 @@ import pytest
 
 from roadstate_trainer.freeway.clustering import Clusterer
 from tests.support.commands import real_data, refusal, roadstate
-from tests.support.stations import REAL_FOLDERS, centre_shift, replayed, state_errors, trained, with_outliers
+from tests.support.stations import (
+    REAL_FOLDERS,
+    centre_shift,
+    replayed,
+    state_errors,
+    trained,
+    week_of_single_loops,
+    with_outliers,
+)
 
 STATIONS = {"pems_timeseries_d12": 4, "pems_raw30s_d05": 5}
 
 
+def inputs(folder, scratch):
+    """A week of those that are slow to read."""
+    if folder == "pems_raw30s_d12":
+        return [week_of_single_loops(scratch)]
+    path = real_data(f"freeway/{folder}")
+    return sorted(path.glob("*/1_*.xlsx")) if folder == "pems_timeseries_d12" else [path]
+
+
 @pytest.mark.parametrize("folder", REAL_FOLDERS)
 def test_on_every_real_station_fast_is_never_congested_and_slow_always_is(tmp_path, folder):
-    words, model = (real_data(f"freeway/{folder}"), *REAL_FOLDERS[folder]), tmp_path / "m.json"
+    words, model = (*inputs(folder, tmp_path), *REAL_FOLDERS[folder]), tmp_path / "m.json"
     sites = {station["site"] for station in trained(model, *words)["stations"]}
     assert len(sites) == STATIONS.get(folder, 1)
     for site, records in itertools.groupby(replayed(*words, "--model", model), lambda record: record["site"]):

@@ -7,15 +7,16 @@ import pytest
 
 from tests.support.commands import real_data, roadstate
 from tests.support.detectors import column, events
+from tests.support.stations import week_of_single_loops
 
 
 @functools.cache
-def replayed(folder):
-    return roadstate("replay", real_data(f"freeway/{folder}"), "--task", "freeway").records
+def replayed(path):
+    return roadstate("replay", path, "--task", "freeway").records
 
 
-def station(site, folder="pems_raw30s_d05"):
-    return [record for record in replayed(folder) if record["site"] == site]
+def station(site):
+    return [record for record in replayed(real_data("freeway/pems_raw30s_d05")) if record["site"] == site]
 
 
 @pytest.mark.parametrize("site", ["500005", "500007", "500009", "500011", "500013"])
@@ -40,8 +41,8 @@ def test_stuck_lanes_make_no_jam(site, lanes_ok):
     ]
 
 
-def test_single_loops_beside_a_stuck_lane_flow_at_motorway_speed():
-    records = station("1202248", "pems_raw30s_d12")
+def test_single_loops_beside_a_stuck_lane_flow_at_motorway_speed(tmp_path):
+    records = replayed(week_of_single_loops(tmp_path))
     assert 90 < statistics.median(filter(None, column(records, "speed_kmh"))) < 105
     assert max(filter(None, column(records, "lanes_ok"))) == 4
     assert column(records, "state").count("congested") < 0.04 * len(records)
