@@ -72,6 +72,18 @@ def test_a_dead_station_inside_the_queue_does_not_cut_it_short():
     assert roadstate.corridor(road)["bottlenecks"]["max_queue_km"].to_list() == [3]
 
 
+def test_a_given_free_flow_speed_finds_its_station_in_any_case():
+    stations = roadstate.corridor(simulated_motorway(days=1), free_flow_kmh={"S0": 90})["stations"]
+    assert stations["free_flow_kmh"][0] == 90
+
+
+def test_a_longer_row_fills_each_interval_that_it_covers():
+    road = simulated_motorway(days=1)
+    result = roadstate.corridor(road.filter((pl.col("site") != "s3") | (pl.col("time") % 900 == 0)))
+    assert set(result["stations"]["share_measured"]) == {1}
+    assert result["delay_veh_h"] == pytest.approx(roadstate.corridor(road)["delay_veh_h"], rel=0.01)
+
+
 def test_speeds_alone_give_bottlenecks_and_no_delay():
     result = roadstate.corridor(simulated_motorway().with_columns(flow_vph=None, occupancy=None))
     assert (pairs(result), result["delay_veh_h"]) == ([("s4", "s5")], None)

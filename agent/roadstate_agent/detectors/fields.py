@@ -14,6 +14,7 @@ from roadstate_agent.detectors import SiteTimes, ZoneSettings, checked_time
 from roadstate_agent.detectors.gathering import Intervals, Vehicles
 from roadstate_agent.estimators.freeway.samples import (
     DEFAULT_SITE,
+    MAX_COUNT,
     MAX_INTERVAL_S,
     MAX_LANES,
     MAX_SITES,
@@ -48,7 +49,6 @@ FIELDS = [
 MISSING = {"", "-", "na", "n/a", "nan", "null", "none"}
 EPOCH_MS_ABOVE = 1e11
 EPOCH_S_ABOVE = 1e8  # A smaller number is more likely the time since the device started.
-MAX_COUNT = 100_000
 
 Row = dict[str, Any]
 # A line's time, site, direction and lane; then an interval's length and traffic, or a vehicle's speed and

@@ -10,12 +10,18 @@ from typing import Any
 
 from roadstate_agent.contract.units import KMH_PER_MPH
 from roadstate_agent.detectors import SiteTimes, ZoneSettings
-from roadstate_agent.estimators.freeway.samples import MAX_LANES, Lane, Sample, check_interval, is_site
+from roadstate_agent.estimators.freeway.samples import (
+    MAX_COUNT,
+    MAX_LANES,
+    Lane,
+    Sample,
+    check_interval,
+    is_site,
+)
 from roadstate_agent.protocols import LineProtocol
 from roadstate_agent.support.clock import Clock
 
 STAMP_CHARACTERS = 19
-MAX_VALUE = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +72,7 @@ class PemsFeed(LineProtocol[Sample]):
 @functools.lru_cache(maxsize=1024)
 def _value(field: str) -> int | None:
     value = int(field) if field.strip() else -1
-    if value > MAX_VALUE:
+    if value > MAX_COUNT:
         raise ValueError("out of range")
     return value if value >= 0 else None
 

@@ -15,7 +15,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from roadstate_agent.contract.units import DAY_S, HOUR_S, KMH_PER_MPH
-from roadstate_agent.estimators.freeway.samples import MAX_INTERVAL_S, NO_DATA, Lane, Sample, check_interval
+from roadstate_agent.estimators.freeway.samples import (
+    MAX_COUNT,
+    MAX_INTERVAL_S,
+    NO_DATA,
+    Lane,
+    Sample,
+    check_interval,
+)
 from roadstate_agent.protocols import LineProtocol
 from roadstate_agent.support.clock import Clock
 from roadstate_agent.support.errors import UserError
@@ -25,7 +32,6 @@ FULL_OCCUPANCY = 1024
 TIME_DIGITS = 8
 LANE_DIGITS = 29
 MAX_SENSORS = 32
-MAX_COUNT = 100_000
 UNANSWERED_LIMIT = 3
 USUAL_INTERVAL_S = 30
 MAX_DRIFT_S = 60  # Beyond the interval and poll by which a stamp always lags.

@@ -69,8 +69,9 @@ def _positions_km(table: Table) -> pl.Series:
     if table.has("position_miles"):
         return table.numbers("position_miles", below=1000) * KMH_PER_MPH
     if not (table.has("postmile") and table.has("direction")):
-        present = ", ".join(header for header in table.headers[:30] if header)
-        raise NoSuchColumn(f"{table.path}: no column 'position_km' (or 'position_miles') among: {present}")
+        raise NoSuchColumn(
+            f"{table.path}: no column 'position_km' (or 'position_miles') among: {table.listed()}"
+        )
     # PeMS's postmiles rise northward and eastward, and its list holds ramps and carpool lanes too.
     km = table.numbers("postmile", below=1000) * KMH_PER_MPH
     km = km.zip_with(table.text("direction").str.to_uppercase().is_in(["N", "E"]).fill_null(True), -km)

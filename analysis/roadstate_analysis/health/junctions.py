@@ -14,6 +14,7 @@ from roadstate_agent.estimators.saturation.health import NEVER_SEEN_GREENS
 from roadstate_agent.estimators.saturation.measure import PULSE_S
 from roadstate_agent.protocols.scats import HEADING
 from roadstate_agent.support.errors import UserError
+from roadstate_analysis.health.repairs import GOOD, PASSED_AFTER_S
 from roadstate_analysis.signals.greens import lanes_of
 from roadstate_analysis.signals.logs import measure_log
 from roadstate_analysis.signals.measures import local_time
@@ -26,9 +27,7 @@ from roadstate_trainer.saturation.events import DeviceLog
 from roadstate_trainer.saturation.history import Input, settings_of
 from roadstate_trainer.saturation.options import Reading
 
-GOOD = "good"
 BAD_FROM = 0.1  # Of a day. Less is a passing fault, and is only mentioned, unless the data ends in it.
-PASSED_AFTER = timedelta(hours=3)
 PULSES_FROM = 0.95  # Of the greens with a vehicle.
 # A detector that is no lane is judged a minute at a time, and is dead after so long without an event:
 # more than a night, or an hour if it has had none at all.
@@ -129,7 +128,9 @@ def verdicts(lanes: pl.DataFrame, zone: str | None) -> pl.DataFrame:
         in_greens=pl.col("green_s").count() > 0,
         first=faulty.first(),
         last=faulty.last(),
-        has_passed=(pl.col("time").last() - faulty.last() >= PASSED_AFTER).fill_null(False),
+        has_passed=(pl.col("time").last() - faulty.last() >= timedelta(seconds=PASSED_AFTER_S)).fill_null(
+            False
+        ),
         ends_bad=~reason.last().is_in(PASSING_REASONS),
     )
     share = pl.col("bad") / pl.col("judged")

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 GOOD = "good"
+PASSED_AFTER_S = 3 * 3600  # Of sound data after a fault.
 DETECTOR = ["device", "site", "lane"]
 DAYS = pl.Schema(
     {

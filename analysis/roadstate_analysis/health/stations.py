@@ -3,12 +3,11 @@
 import polars as pl
 
 from roadstate_agent.estimators.freeway.health import MEANINGS, NO_FAULTS
+from roadstate_analysis.health.repairs import GOOD, PASSED_AFTER_S
 
-GOOD = "good"
 # A day is bad from this share of its windows, about an hour, and never for one window alone.
 BAD_SHARE = 0.05
 FEWEST_BAD_WINDOWS = 2
-PASSED_AFTER_S = 3 * 3600
 # Something is amiss with a lane, but the input does not say which.
 PARTIAL = {
     "lane_imputed": "had a lane or more that observed nothing, which the agency filled in",

@@ -56,9 +56,15 @@ def test_passing_over_ordinary_windows_finds_what_the_rule_finds_in_all(tmp_path
         at, count = dice.randrange(800), dice.choice([1, 2, 4, 30])
         choices = [0, 24, 900, 20_000, None], [0, 5, 50, 100, None], [0, 0.02, 0.02, 0.7, 1, None]
         spell = [tuple(map(dice.choice, choices)) for _ in range(count)]
-        rows[at : at + count] = dice.choice(
-            [spell, spell[:1] * count, [(900, kmh, 0.02) for _, kmh, _ in spell]]
+        odd = dice.choice(
+            [
+                spell,
+                spell[:1] * count,
+                [(900, kmh, 0.02) for _, kmh, _ in spell],
+                [(900 + step, 100, 0.3 if step == 1 else 0.1) for step in range(2 * count)],
+            ]
         )
+        rows[at : at + len(odd)] = odd
     table = pl.DataFrame(rows, DAYS.columns[2:], orient="row", strict=False).with_columns(
         DAYS["time"], lanes=3
     )

@@ -10,9 +10,7 @@ from roadstate_agent.estimators.freeway.levels import STATES
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.export import Fitted, FittedSite
 from roadstate_trainer.export.own import fit_own, method_name, own_site
-from roadstate_trainer.freeway.station import Recipe, Station, classified
-
-CHECKED_ROWS = 300
+from roadstate_trainer.freeway.station import CHECKED_ROWS, Recipe, Station, classified
 
 
 def with_own_classifier(fitted: Fitted, stations: list[Station], recipe: Recipe, estimator: Any) -> Fitted:

@@ -28,6 +28,11 @@ def plain(header: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", header).lower()))
 
 
+def listed(header: Sequence[str]) -> str:
+    """For a message about a column that is missing."""
+    return ", ".join(cell[:40] for cell in header[:30] if cell)
+
+
 def without_idle_unit(header: str) -> str:
     """Without a unit that the column could not but have."""
     return _IDLE_UNIT.sub("", header)

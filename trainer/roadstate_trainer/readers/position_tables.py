@@ -80,15 +80,15 @@ def _require_motion(table: Table) -> None:
     """Speed is worked out from positions only if no column looks as if it held it."""
     if table.has("speed"):
         return
-    present = ", ".join(cell[:40] for cell in table.headers[:30] if cell)
     if not (table.has("lat") and table.has("lon")):
         raise NoSuchColumn(
-            f"{table.path}: no column 'speed_kmh', nor 'lat' and 'lon', among: {present}; "
+            f"{table.path}: no column 'speed_kmh', nor 'lat' and 'lon', among: {table.listed()}; "
             "give --column speed=NAME, or --column lat=NAME --column lon=NAME"
         )
     if any(word in plain(header) for header in table.headers for word in ("speed", "mph", "kmh")):
         raise UserError(
-            f"{table.path}: no column 'speed_kmh' among: {present}; rename one, or give --column speed=NAME"
+            f"{table.path}: no column 'speed_kmh' among: {table.listed()}; "
+            "rename one, or give --column speed=NAME"
         )
 
 

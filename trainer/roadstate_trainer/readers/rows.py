@@ -15,7 +15,11 @@ from roadstate_trainer.readers.headers import plain
 
 # A number is never 1,000 or more, so that 1.234 has but one meaning. A count may be.
 Kind = Literal["number", "count", "name", "time"]
-NUMERIC_TYPES = {"number": [pl.Float64], "count": [pl.Int64], "time": [pl.Int64, pl.Float64]}
+NUMERIC_TYPES: dict[Kind, tuple[type[pl.DataType], ...]] = {
+    "number": (pl.Float64,),
+    "count": (pl.Int64,),
+    "time": (pl.Int64, pl.Float64),
+}
 
 LARGE_ROWS = 20_000  # A smaller table stays text, so that a message can quote a cell as it was written.
 MAX_EMPTY_ROWS = 2_000_000  # A spreadsheet can pad a table to 1,048,576.

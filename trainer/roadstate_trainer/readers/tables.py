@@ -17,8 +17,8 @@ from roadstate_trainer.readers import numbers, rows, times, zones
 from roadstate_trainer.readers.cells import BadCell, as_text
 from roadstate_trainer.readers.files import FIRST_SECOND, MAX_BAD_SHARE
 from roadstate_trainer.readers.grid import LINE, Grid, read_grid
+from roadstate_trainer.readers.headers import listed, without_idle_unit
 from roadstate_trainer.readers.headers import plain as plain
-from roadstate_trainer.readers.headers import without_idle_unit
 from roadstate_trainer.readers.options import NoSuchColumn, ReadOptions
 
 # For each role, the headers that fill it without options, best first. Commas join several columns.
@@ -79,6 +79,10 @@ class Table:
     def header(self, role: str) -> str:
         """As the file has it, with the unit from a row of units."""
         return ",".join(self.headers[place] for place in self._places[role])
+
+    def listed(self) -> str:
+        """All the headers, for a message."""
+        return listed(self.headers)
 
     def _place(self, row: int, role: str) -> str:
         return f"{self.path}, line {self._cells[LINE][row]}, column '{self.header(role)}'"
@@ -285,9 +289,8 @@ def read_table(
         is_given = wanted[role][0] in options.columns.values()
         if role not in places and (role in required or is_given):
             name = wanted[role][0] if is_given else roles[role][0]
-            present = ", ".join(cell[:40] for cell in grid.header[:30] if cell)
             fix = "" if is_given else f"; rename one, or give --column {role}=NAME"
-            raise NoSuchColumn(f"{path}: no column '{name}' among: {present}{fix}")
+            raise NoSuchColumn(f"{path}: no column '{name}' among: {listed(grid.header)}{fix}")
     for place in (place for group in places.values() for place in group):
         if known.count(known[place]) > 1:
             raise UserError(f"{path}: two columns are called '{grid.header[place]}'; rename one")

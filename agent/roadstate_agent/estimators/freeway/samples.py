@@ -9,6 +9,7 @@ DEFAULT_SITE = "station"
 MAX_SITES = 2000
 MAX_SITE_CHARACTERS = 64
 MAX_LANES = 16
+MAX_COUNT = 100_000  # In one sample. More is a garbled number.
 MAX_INTERVAL_S = 3600
 MAX_TIME = 2**33
 WHOLE_ROAD = ("all", "total", "sum")  # What is written in place of a lane, for all of them.

@@ -173,9 +173,8 @@ def _check_choices(windows: pl.DataFrame, samples: list[pl.DataFrame], options: 
     for site in options.station:
         if site not in sites:
             raise UserError(f"{name}: holds no station '{site}'; {suggest(site, sites)}")
-    if options.from_device and options.from_device not in (
-        devices := {*windows["device"].drop_nulls().unique()}
-    ):
+    devices = {*windows["device"].drop_nulls().unique()}
+    if options.from_device and options.from_device not in devices:
         hint = suggest(options.from_device, devices) if devices else "it has no column 'device'"
         raise UserError(f"{name}: holds no freeway record from '{options.from_device}'; {hint}")
 

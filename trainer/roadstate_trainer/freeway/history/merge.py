@@ -25,7 +25,6 @@ BUSIEST_VPH = 40_000
 MOST_CLASHING = 0.2
 FEWEST_CLASHES = 13
 REVISION = 0.1  # Two downloads of one row may differ by this share.
-# A row so far from all the others of a long history has a wrong date.
 
 site, time, window_s, flow, speed = map(pl.col, ("site", "time", "window_s", "flow", "speed"))
 
@@ -58,10 +57,11 @@ def merged(
 
 
 def _without_strays(frame: pl.DataFrame) -> pl.DataFrame:
+    """A row far from all the others of a long history has a wrong date."""
     gaps = [((time - time.shift(by)).abs() > MISDATED_S) | site.ne_missing(site.shift(by)) for by in (1, -1)]
-    if not frame.select((gaps[0] & gaps[1]).any()).item():
-        return frame
     is_apart = gaps[0] & gaps[1]
+    if not frame.select(is_apart.any()).item():
+        return frame
     is_stray = is_apart & (is_apart.mean().over("site") <= MAX_MISDATED_SHARE)
     marks = frame.select(is_stray.fill_null(False)).to_series()
     if len(strays := frame.filter(marks)):

@@ -65,10 +65,8 @@ def faults_of(rows: pl.DataFrame, free_flow_kmh: float) -> list[str | None]:
     faults: list[str | None] = [None] * len(rows)
     marked = 0  # Earlier rows have been looked back on.
     for at, window in enumerate(chain.from_iterable(in_batches(rows))):
-        if (fault := judge.judge(window, free_flow_kmh)) and fault not in (
-            health.EMPTY_ROAD,
-            health.STANDSTILL,
-        ):
+        fault = judge.judge(window, free_flow_kmh)
+        if fault not in (None, health.EMPTY_ROAD, health.STANDSTILL):
             faults[at] = fault
             if fault in ("stuck", "false_speed"):
                 for earlier in range(max(int(np.searchsorted(times, judge.since)), marked), at):

@@ -77,9 +77,9 @@ def windows_in(table: Table) -> pl.DataFrame:
     if not table.has("flow") and not (
         table.has("observed") and (table.has("speed") or table.has("occupancy"))
     ):
-        present = ", ".join(cell[:40] for cell in table.headers[:30] if cell)
         raise UserError(
-            f"{table.path}: no column 'flow_vph' among: {present}; rename one, or give --column flow=NAME"
+            f"{table.path}: no column 'flow_vph' among: {table.listed()}; "
+            "rename one, or give --column flow=NAME"
         )
     sites = table.text("site") if table.has("site") else None
     sites = sites if sites is not None and sites.count() else None
