@@ -38,6 +38,7 @@ MAX_SAMPLE_BYTES = 4096
 UNANSWERED_POLLS = 2
 # Of LISTEN_S each. A rate that has worked is not given up for a burst of interference or binary.
 DOUBTS_OF_A_GOOD_RATE = 10
+CALM_FACTOR = 5  # It listens this much longer while all is well, since waking up costs as much as a fix.
 
 BY_ID = Path("/dev/serial/by-id")
 HUNG_UP = "the port gave no data: it was unplugged, or gpsd or the serial console is reading it too"
@@ -115,7 +116,7 @@ class SerialPort(Source):
         rates = itertools.cycle(BAUD_RATES)
         understood, patience, has_changed = receiver.understood, 1, False
         while True:
-            await asyncio.sleep(LISTEN_S)
+            await asyncio.sleep(LISTEN_S * (CALM_FACTOR if patience == DOUBTS_OF_A_GOOD_RATE else 1))
             is_enough = len(self._sample) >= EVIDENCE_BYTES
             is_text = is_enough and looks_like_text(bytes(self._sample))
             has_answered = self._polls > 0 and len(self._sample) > 0  # So it understood the question.
