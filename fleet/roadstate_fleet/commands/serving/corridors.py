@@ -19,15 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(args: argparse.Namespace) -> "Callable[[Database], contextlib.AbstractContextManager[object]]":
+    if not args.sites:  # Then the start need not wait for scipy.
+        return contextlib.nullcontext
     from roadstate_analysis.corridors.sites import read_sites
     from roadstate_fleet.queries.corridors import remember_sites
 
-    sites = read_sites(args.sites) if args.sites else None
+    sites = read_sites(args.sites)
 
     @contextlib.contextmanager
     def start(database: "Database") -> Iterator[None]:
-        if sites is not None:
-            remember_sites(database, sites)
+        remember_sites(database, sites)
         yield
 
     return start
