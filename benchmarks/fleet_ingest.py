@@ -11,6 +11,7 @@ import psutil
 from benchmarks.harness import Row, Skip, peak_mb
 from roadstate_agent.contract import topics
 from roadstate_agent.contract.records import to_json
+from roadstate_agent.delivery.client import MQTT_5, MQTT_311
 from roadstate_demo.processes import ROADSTATE, running
 from roadstate_fleet.queries.counters import summary
 from roadstate_fleet.store.database import Database
@@ -30,7 +31,7 @@ def discard(*_):
     left -= 1
     if not left:
         print("done", flush=True)
-client = Client(CallbackAPIVersion.VERSION2)
+client = Client(CallbackAPIVersion.VERSION2, protocol=int(sys.argv[3]))
 client.on_message, client.on_subscribe = discard, lambda *_: print("ready", flush=True)
 client.connect("127.0.0.1", int(sys.argv[1]))
 client.subscribe("roadstate/v1/#", 1)
@@ -74,9 +75,9 @@ def time_to_drain(broker, process, messages, await_end):
     return time.perf_counter() - started, sum(process.cpu_times()[:2]) - cpu_before, peak_mb(process.pid)
 
 
-def discard(messages):
+def discard(messages, version):
     with Broker(PATIENT_BROKER) as broker:
-        command = (sys.executable, "-c", BARE_SUBSCRIBER, broker.port, len(messages))
+        command = (sys.executable, "-c", BARE_SUBSCRIBER, broker.port, len(messages), version.value)
         with running(*command, stdout=subprocess.PIPE) as process:
             process.stdout.readline()
             return time_to_drain(broker, process, messages, process.stdout.readline)
@@ -88,9 +89,19 @@ def new_location(postgres):
         yield place if postgres else f"{place}/fleet.db"
 
 
-def store(messages, records, postgres=None):
+def store(messages, records, postgres=None, *options):
     with Broker(PATIENT_BROKER) as broker, new_location(postgres) as location:
-        command = (*ROADSTATE, "fleet", "serve", "--no-page", "--broker", broker.url, "--db", location)
+        command = (
+            *ROADSTATE,
+            "fleet",
+            "serve",
+            "--no-page",
+            "--broker",
+            broker.url,
+            "--db",
+            location,
+            *options,
+        )
         with (
             Database(location, create=True) as database,
             running(*command, stderr=subprocess.DEVNULL) as process,
@@ -118,12 +129,29 @@ def run():
         engines = {"SQLite": None} | ({"PostgreSQL": postgres} if postgres else {})
         for devices, each in ((200, 500), (10_000, 10)):
             messages = live_messages(devices, each)
-            count, (bare_s, bare_cpu_s, _) = len(messages), discard(messages)
+            count, (bare_s, bare_cpu_s, _) = len(messages), discard(messages, MQTT_311)
             for name, server in engines.items():
                 wall_s, cpu_s, _ = store(messages, count, server)
-                what, peer = f"single records from {devices:,} devices, {name}", "bare paho, discarding"
+                what, peer = (
+                    f"single records from {devices:,} devices, {name}",
+                    "bare paho on MQTT 3.1.1, discarding",
+                )
                 yield Row(what, count / wall_s, "a second", count / bare_s, peer, "0.7", more_is_better=True)
                 yield Row(f"{what}: CPU", cpu_s / count * 1e6, "µs each", bare_cpu_s / count * 1e6, peer)
+            # paho takes half as long again over a message of MQTT 5, which the collector prefers.
+            bare_5_s, bare_5_cpu_s, _ = discard(messages, MQTT_5)
+            what = f"single records from {devices:,} devices"
+            yield Row(f"{what}: bare paho on MQTT 5", count / bare_5_s, "a second")
+            yield Row(f"{what}: bare paho on MQTT 5: CPU", bare_5_cpu_s / count * 1e6, "µs each")
+            wall_s, _, _ = store(messages, count, None, "--mqtt-version", "3.1.1")
+            yield Row(
+                f"{what}, SQLite, on MQTT 3.1.1",
+                count / wall_s,
+                "a second",
+                count / bare_s,
+                peer,
+                more_is_better=True,
+            )
         for devices, each in ((200, 360), (200, 3600)):
             messages, count = backlog_messages(devices, each), devices * each
             for name, server in engines.items():
