@@ -8,7 +8,7 @@ import pytest
 from roadstate_agent.contract.records import format_time
 from roadstate_agent.support.errors import UserError
 from roadstate_fleet.alerts.book import AlertBook
-from roadstate_fleet.alerts.notes import acknowledge, unacknowledge
+from roadstate_fleet.alerts.notes import acknowledge
 from roadstate_fleet.alerts.watching import end_unwatched_outage
 from roadstate_fleet.collector import upkeep
 from roadstate_fleet.enrolment.register import reinstate, retire, set_label
@@ -298,8 +298,6 @@ def test_the_active_come_first_and_can_be_acknowledged(feed, database):
     acknowledge(database, fault.id, " crew\0on its way ")
     play(feed, at(30, 4, event="fault_end"))
     assert list_alerts(database, kind="fault")[0].note == "crew on its way"
-    unacknowledge(database, fault.id)
-    assert list_alerts(database, kind="fault")[0].acknowledged is None
     with pytest.raises(UserError, match="no alert"):
         acknowledge(database, 10**30)
 

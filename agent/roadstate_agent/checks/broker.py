@@ -15,7 +15,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 
 from roadstate_agent.checks.findings import Finding
-from roadstate_agent.checks.live_topics import denied_of
+from roadstate_agent.checks.live_topics import ECHO_TIMEOUT_S, denied_of
 from roadstate_agent.contract import topics
 from roadstate_agent.contract.records import format_time
 from roadstate_agent.contract.tasks import VEHICLE_TASK
@@ -26,7 +26,6 @@ from roadstate_agent.support.clock import Clock
 from roadstate_agent.support.errors import UserError
 
 ANSWER_TIMEOUT_S = 15.0
-ECHO_TIMEOUT_S = 2.0
 SET_CLOCK = "sudo timedatectl set-ntp true, and let NTP (UDP port 123) through; or fit a real-time clock"
 # OpenSSL's verification errors.
 NOT_YET_VALID, EXPIRED, WRONG_HOST, WRONG_ADDRESS = 9, 10, 62, 64
@@ -34,7 +33,7 @@ UNKNOWN_ISSUER = (2, 18, 19, 20, 21)
 # Valid messages that say nothing.
 PROBES = {
     topics.HISTORY: b"[]",
-    topics.HISTORY_GZIP: zlib.compress(b"[]", wbits=31),
+    topics.HISTORY_GZIP: zlib.compress(b"[]", wbits=topics.GZIP),
     topics.RESULT: b'{"id":"check","action":"check","ok":true}',
     topics.CHECK: b"{}",
 }

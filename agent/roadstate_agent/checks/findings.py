@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from roadstate_agent.support.names import printable
+
 
 class Finding(NamedTuple):
     """One line of `roadstate check`, and what to do about it."""
@@ -12,9 +14,5 @@ class Finding(NamedTuple):
     fix: str | None = None
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.verdict:5}{self.subject}: {self.text}",
-            *([f"     fix: {self.fix}"] if self.fix else []),
-        ]
-        # A sensor's or a broker's text must not drive the terminal.
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        line = printable(f"{self.verdict:5}{self.subject}: {self.text}")
+        return f"{line}\n     fix: {printable(self.fix)}" if self.fix else line

@@ -16,6 +16,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from roadstate_agent.delivery.client import MQTT_5, Login
 
 TIMEOUT_S = 5.0
+ECHO_TIMEOUT_S = 2.0
 UNRELEASED_AT_ONCE = 10  # Mosquitto allows a client 20.
 
 
@@ -26,11 +27,13 @@ def denied_of(topics: list[str], login: Login, client_id: str, check_topic: str)
         for at in range(0, len(topics), UNRELEASED_AT_ONCE):
             client, link = _log_in(login, client_id)
             with link, link.makefile("rb") as answers:
+                link.settimeout(ECHO_TIMEOUT_S)
                 client.subscribe(check_topic)
                 client.publish(check_topic, b"{}", qos=2)
                 client.publish(check_topic, b"")
                 if _await(PacketTypes.PUBLISH, answers).endswith(b"{}"):
                     return None
+                link.settimeout(TIMEOUT_S)
                 for topic in topics[at : at + UNRELEASED_AT_ONCE]:
                     number = client.publish(topic, b"", qos=2).mid.to_bytes(2)
                     while (answer := _await(PacketTypes.PUBREC, answers))[:2] != number:
@@ -55,7 +58,6 @@ def _log_in(login: Login, client_id: str) -> tuple[Client, socket.socket]:
     if not client.is_connected() or getattr(told[0], "MaximumQoS", 2) < 2:
         link.close()
         raise ConnectionError
-    link.settimeout(TIMEOUT_S)
     return client, link
 
 

@@ -18,6 +18,7 @@ CHECK = "check"  # Only for `roadstate check`, to see whether the broker retains
 # The fleet sends commands, and clears the retained topics of a device that has left.
 FLEET_WRITES = tuple(f"{ROOT}/+/{leaf}" for leaf in (COMMAND, f"{STATE}/#", STATUS))
 
+GZIP = 31  # As zlib's `wbits`.
 MAX_BATCH_BYTES = 100_000
 MAX_MESSAGE_BYTES = 128_000
 MAX_NAME_LENGTH = 64

@@ -35,7 +35,6 @@ BATCH_REST_S = 0.03
 BATCH_TARGET_S = 0.8
 MIN_BATCH_BYTES = 8000
 MAX_RESULTS_WAITING = 100
-GZIP = 31
 
 
 class Publisher:
@@ -270,7 +269,7 @@ class Publisher:
         if not (is_own or (self._connection and self._connection.is_version_5)):
             on_ack("not tried")  # Under 3.1.1 some brokers refuse by hanging up, every time.
         elif self._settings.data_saver:
-            self._publish(topics.HISTORY_GZIP, zlib.compress(payload, 9, GZIP), on_ack, device=device)
+            self._publish(topics.HISTORY_GZIP, zlib.compress(payload, 9, topics.GZIP), on_ack, device=device)
         else:
             self._publish(topics.HISTORY, payload, on_ack, device=device)
 
@@ -284,12 +283,13 @@ class Publisher:
         device: str = "",
     ) -> None:
         device = device or self._device
+        topic = topics.topic(device, leaf)
 
         def acknowledged(refusal: str | None) -> None:
-            self._denied.pop(topics.topic(device, leaf), None)
+            self._denied.pop(topic, None)
             if refusal:
                 if device == self._device:
-                    self._denied[topics.topic(device, leaf)] = refusal
+                    self._denied[topic] = refusal
                 self._warn(
                     f"the broker refused a message ({refusal}); allow {topics.topic(device, '#')} in its ACL"
                 )
@@ -299,7 +299,7 @@ class Publisher:
         assert self._connection
         self._published_at.append(self._clock.monotonic())
         self._bytes_sent += len(payload)
-        self._connection.publish(topics.topic(device, leaf), payload, acknowledged, retain=retain)
+        self._connection.publish(topic, payload, acknowledged, retain=retain)
 
     def _topic(self, leaf: str) -> str:
         return topics.topic(self._device, leaf)

@@ -1,4 +1,4 @@
-"""What may name a site, and when two names are the same."""
+"""What may name a site, when two names are the same, and how to print one safely."""
 
 import re
 import unicodedata
@@ -12,6 +12,11 @@ _HARMLESS = dict.fromkeys([0xA0, 0x202F, 0x3000, 0x200C, 0x200D])
 def is_name(text: str, longest: int) -> bool:
     """Line noise and terminal codes are none."""
     return 0 < len(text) <= longest and (text.isprintable() or text.translate(_HARMLESS).isprintable())
+
+
+def printable(text: str) -> str:
+    """Text from a file, a sensor or a device must not drive the terminal, or start a new line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
 
 
 def name_key(name: str) -> str:

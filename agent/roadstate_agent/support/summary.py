@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from roadstate_agent.support.names import printable
+
 MOST_ROWS = 100
 ONLY_IN_JSON = ("drivers_by_k",)
 
@@ -61,5 +63,4 @@ def _text(value: Any) -> str:
         return ", ".join(map(_text, value)) or "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    # A name from a file must not send the terminal a command.
-    return "-" if value is None else "".join(c if c.isprintable() else "\ufffd" for c in str(value))
+    return "-" if value is None else printable(str(value))

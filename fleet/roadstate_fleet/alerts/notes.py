@@ -15,16 +15,7 @@ def acknowledge(database: Database, alert_id: int, note: str = "") -> None:
     """Marks an alert as seen to. It stays active until its cause ends."""
     if len(note := " ".join(note.replace("\0", " ").split())) > MAX_NOTE_LENGTH:
         raise UserError(f"a note has at most {MAX_NOTE_LENGTH} characters")
-    _change(database, alert_id, acknowledged=time.time(), note=note)
-
-
-def unacknowledge(database: Database, alert_id: int) -> None:
-    """Takes the acknowledgement and its note back."""
-    _change(database, alert_id, acknowledged=None, note="")
-
-
-def _change(database: Database, alert_id: int, **values: object) -> None:
     with database.write() as connection:
-        change = update(alerts).where(alerts.c.id == alert_id).values(**values)
+        change = update(alerts).where(alerts.c.id == alert_id).values(acknowledged=time.time(), note=note)
         if not (0 < alert_id < 2**63 and connection.execute(change).rowcount):
             raise UserError(f"there is no alert {alert_id}")

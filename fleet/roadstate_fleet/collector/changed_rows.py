@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from msgspec import structs
 from sqlalchemy import Connection, delete, func, select
 
+from roadstate_fleet.queries.devices import CLOCK_WRONG_S
 from roadstate_fleet.store import bulk, schema
 from roadstate_fleet.store.bulk import Rows
 from roadstate_fleet.store.schema import CounterRow, DeviceRow, JournalRow, SeriesRow, SetAsideRow, StatusRow
 
 KEEP_SET_ASIDE = 1000
 MISSED_HEARTBEATS = 3
-CLOCK_TOLERANCE_S = 120.0
 
 
 class ChangedRows:
@@ -59,7 +59,7 @@ class ChangedRows:
 
 def unless_ahead(stored: float | None, now: float) -> float:
     """A moment well ahead of now was noted before the collector's clock stepped back, and is void."""
-    return stored if stored is not None and stored <= now + CLOCK_TOLERANCE_S else 0.0
+    return stored if stored is not None and stored <= now + CLOCK_WRONG_S else 0.0
 
 
 def keep_online(device: DeviceRow, received: float) -> None:

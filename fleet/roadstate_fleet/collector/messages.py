@@ -17,7 +17,6 @@ MAX_RECORD_BYTES = 16_000
 MAX_BATCH_RECORDS = 2000  # More than fit in a message, unless they are not records.
 MAX_NESTING = 12
 EXCERPT_BYTES = 1000
-GZIP = 31
 PREFIX = f"{topics.ROOT}/"
 
 _plain_record = msgspec.json.Decoder(PlainRecord).decode
@@ -155,7 +154,7 @@ def aside(message: Message, payload: bytes, kind: str, reason: str) -> SetAsideR
 
 
 def _unzip(payload: bytes) -> bytes:
-    unzipper = zlib.decompressobj(GZIP)
+    unzipper = zlib.decompressobj(topics.GZIP)
     data = unzipper.decompress(payload, topics.MAX_MESSAGE_BYTES + 1)
     if len(data) > topics.MAX_MESSAGE_BYTES:
         raise Oversized(f"more than {topics.MAX_MESSAGE_BYTES} bytes when unpacked")

@@ -11,13 +11,13 @@ from roadstate_agent.contract.units import DAY_S
 from roadstate_fleet.alerts.episodes import Episodes
 from roadstate_fleet.collector import gaps
 from roadstate_fleet.collector.changed_rows import (
-    CLOCK_TOLERANCE_S,
     ChangedRows,
     keep_online,
     mark_seen,
     unless_ahead,
 )
 from roadstate_fleet.collector.messages import Arrival, Arrivals, aside
+from roadstate_fleet.queries.devices import CLOCK_WRONG_S
 from roadstate_fleet.store import bulk, spans
 from roadstate_fleet.store.records import Selection
 from roadstate_fleet.store.schema import DeviceRow, JournalRow, SeriesRow, records
@@ -106,7 +106,7 @@ def _add(
             )
         time, received = record.time.timestamp(), message.received
         yield journal.id, record.seq, series.id, time, received, record.event, body
-        if time > received + CLOCK_TOLERANCE_S:
+        if time > received + CLOCK_WRONG_S:
             device.ahead_at = received
         if record.event:
             continue
@@ -135,7 +135,7 @@ def _known_at(arrival: Arrival) -> float:
     if is_live:
         return message.received
     time = record.time.timestamp()
-    return min(time, message.received) if time <= message.received + CLOCK_TOLERANCE_S else 0.0
+    return min(time, message.received) if time <= message.received + CLOCK_WRONG_S else 0.0
 
 
 def _make_latest(series: SeriesRow, journal: JournalRow, arrival: Arrival) -> None:

@@ -8,13 +8,13 @@ from roadstate_agent.contract.tasks import VEHICLE_TASK
 from roadstate_fleet.alerts.episodes import Episodes
 from roadstate_fleet.collector import gaps
 from roadstate_fleet.collector.changed_rows import (
-    CLOCK_TOLERANCE_S,
     MISSED_HEARTBEATS,
     ChangedRows,
     keep_online,
     mark_seen,
 )
 from roadstate_fleet.collector.messages import Message, Report
+from roadstate_fleet.queries.devices import CLOCK_WRONG_S
 from roadstate_fleet.store import bulk
 from roadstate_fleet.store.schema import DeviceRow, StatusRow, places
 
@@ -62,7 +62,7 @@ def _when_sent(row: StatusRow, status: Status, message: Message) -> float | None
     if not (message.retained and status.clock):
         return message.received
     sent_at = status.clock.timestamp() - (row.clock_error_s or 0)
-    return min(sent_at, message.received) if sent_at <= message.received + CLOCK_TOLERANCE_S else None
+    return min(sent_at, message.received) if sent_at <= message.received + CLOCK_WRONG_S else None
 
 
 def _latest(sessions: str) -> str | None:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from roadstate_agent.contract.records import format_time, to_json
 from roadstate_agent.support.command_line import add_example
+from roadstate_agent.support.names import printable
 from roadstate_fleet.commands.arguments import add_database_argument
-from roadstate_fleet.commands.tables import print_table, printable
+from roadstate_fleet.commands.tables import print_table
 
 if TYPE_CHECKING:
     from roadstate_fleet.queries.alerts import Alert

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-
-def printable(text: str) -> str:
-    """A device's text must not move the cursor or start a new line."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in text)
+from roadstate_agent.support.names import printable
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -53,11 +53,11 @@ def enrol(folder: FleetFolder, server: Server, name: str, stream: str, *, renew:
         )
     # A password without a login was revoked, and must not come back to life.
     password = password_in(password_file, renew=renew or not is_known)
-    has_authority = folder.write_trust(server, home)
+    folder.write_trust(server, home)
     was_configured = config.exists()
     if not was_configured:
         device = _toml(device=name, data_dir=DATA_DIR, fleet_key=server.fleet_key)
-        ca_file = "ca.crt" if has_authority else None
+        ca_file = "ca.crt" if server.needs_ca_file else None
         mqtt = _toml(url=server.url, username=name, password_file=password_file.name, ca_file=ca_file)
         write_private(config, f"{device}\n[mqtt]\n{mqtt}\n{stream}")
     folder.logins.admit(name, password, device_rules(name))

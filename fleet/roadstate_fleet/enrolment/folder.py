@@ -39,6 +39,11 @@ class Server:
     authority: str | None
     fleet_key: str
 
+    @property
+    def needs_ca_file(self) -> bool:
+        """Whether a client must be given the authority."""
+        return self.authority != PUBLIC and BrokerSettings(url=self.url).tls
+
 
 class FleetFolder:
     """`key` is the signing key, if that is not in the folder."""
@@ -66,12 +71,11 @@ class FleetFolder:
         with self.locked():
             self.logins.revoke(name)
         login = self.path / "login"
-        has_authority = server.authority != PUBLIC and BrokerSettings(url=server.url).tls
         settings = BrokerSettings(
             url=server.url,
             username=FLEET_LOGIN,
             password_file=login / "password",
-            ca_file=login / "ca.crt" if has_authority else None,
+            ca_file=login / "ca.crt" if server.needs_ca_file else None,
         )
         try:
             clear_retained(settings, name)
@@ -118,12 +122,10 @@ class FleetFolder:
         self.write_trust(server, self.path / "login")
         return server
 
-    def write_trust(self, server: Server, folder: Path) -> bool:
+    def write_trust(self, server: Server, folder: Path) -> None:
         """Writes ca.crt, if a client needs one."""
-        if server.authority == PUBLIC or not BrokerSettings(url=server.url).tls:
-            return False
-        write_private(folder / "ca.crt", server.authority or read_private(self.path / "authority.crt"))
-        return True
+        if server.needs_ca_file:
+            write_private(folder / "ca.crt", server.authority or read_private(self.path / "authority.crt"))
 
     def _fleet_key(self, before: Server | None) -> str:
         """The signing key may be kept off the server: its public half is remembered."""
