@@ -59,7 +59,7 @@ class Witness:
 
     def read_journal(self, card, path):
         """Adds those whose agent was killed between the commit and the word of it."""
-        known = {content: name for name, some in list(self.contents.items()) for content in list(some)}
+        known = {content: name for name, some in self.contents.copy().items() for content in some.copy()}
         with contextlib.suppress(sqlite3.Error, UnicodeDecodeError), _reading(path) as journal:
             for row, body in journal.execute("SELECT row, CAST(body AS BLOB) FROM records"):
                 if hash(body) in known:

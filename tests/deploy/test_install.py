@@ -13,8 +13,10 @@ SOURCES = ("roadstate", "analysis", "agent", "trainer", "fleet", "demo", "deploy
 
 
 @pytest.fixture
-def checkout(tmp_path):
+def checkout(tmp_path, monkeypatch):
     need_program("systemd-sysusers")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("PYTHON", sys.executable)
     folder = tmp_path / "a checkout"
     for name in SOURCES:
         shutil.copytree(
@@ -27,10 +29,21 @@ def checkout(tmp_path):
 
 def install(checkout, *words, status=0):
     command = [checkout / "deploy/install.sh", "--root", checkout.parent / "root", *words]
-    environment = os.environ | {"PYTHON": sys.executable, "PIP_NO_COMPILE": "0"}  # pip reads 0 as "do not".
+    environment = os.environ | {"PIP_NO_COMPILE": "0"}  # pip reads 0 as "do not".
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stdout + done.stderr
+
+
+def with_ready_pip(folder, site):
+    """A Python whose new environments link to the pip in `site`, where unpacking their own takes seconds."""
+    shutil.copytree(site / "pip", folder / "pip")
+    (python := folder / "python").write_text(
+        f'#!/bin/sh\n[ "$2" = venv ] || exec "{sys.executable}" "$@"\n'
+        f'"{sys.executable}" "$@" --without-pip && ln -s "{folder}/pip" "$3"/lib/*/site-packages/\n'
+    )
+    python.chmod(0o755)
+    return str(python)
 
 
 def contents(*folders):
@@ -41,7 +54,9 @@ def version(root):
     return subprocess.check_output([root / "usr/local/bin/roadstate", "--version"], text=True).split()[1]
 
 
-def test_installing_again_upgrading_and_a_failed_upgrade_keep_config_and_data(checkout, tmp_path):
+def test_installing_again_upgrading_and_a_failed_upgrade_keep_config_and_data(
+    checkout, tmp_path, monkeypatch
+):
     root = tmp_path / "root"
     roadstate("fleet", "enrol", "bus-1", "--dir", tmp_path / "server", "--broker", "mqtts://localhost")
     install(checkout, "--config", tmp_path / "server/devices/bus-1")
@@ -54,6 +69,8 @@ def test_installing_again_upgrading_and_a_failed_upgrade_keep_config_and_data(ch
     for private in (config, config.with_name("password"), config.parent, root / "var/lib/roadstate"):
         assert not private.stat().st_mode & 0o027
     subprocess.run([root / "opt/roadstate/current/bin/python", "-c", "import nacl.signing"], check=True)
+    (site,) = root.glob("opt/roadstate/current/lib/*/site-packages")
+    monkeypatch.setenv("PYTHON", with_ready_pip(tmp_path, site))
 
     config.write_text(config.read_text() + "privacy_zones = [{ lat = 53.3, lon = -6.2, radius_m = 300 }]\n")
     (root / "var/lib/roadstate/journal.db").write_bytes(b"records")

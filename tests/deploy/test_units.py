@@ -11,7 +11,7 @@ from roadstate_agent.agent import TICK_S
 from roadstate_agent.contract import topics
 from roadstate_agent.contract.records import make_record, to_json
 from roadstate_demo.processes import ROADSTATE, free_port, running
-from tests.support.agents import START
+from tests.support.agents import BRISK, START
 from tests.support.commands import need_program, roadstate, wait_until
 from tests.support.enrolled import DEPLOY, EnrolledBroker
 
@@ -48,7 +48,9 @@ def test_systemd_finds_nothing_wrong_and_little_exposed(unit, tmp_path):
 def test_the_agent_feeds_the_watchdog_with_no_broker_and_no_sensor(systemd, start_agent):
     listener, environment = systemd
     toml = '[streams.gps]\ntask = "congestion"\nsource = "serial:///nowhere"\n'
-    agent = start_agent(f'[mqtt]\nurl = "mqtt://127.0.0.1:{free_port()}"\n{toml}', env=environment)
+    agent = start_agent(
+        f'[mqtt]\nurl = "mqtt://127.0.0.1:{free_port()}"\n{toml}', env=environment, command=BRISK
+    )
     assert [listener.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
     assert agent.stop() == 0
     assert set(iter(lambda: listener.recv(99), b"STOPPING=1")) <= {b"WATCHDOG=1"}

@@ -1,17 +1,21 @@
 """`fleet push` and `fleet rollback`, through `fleet serve` and Mosquitto to a real agent."""
 
 import shutil
+import time
 
 import pytest
 
-from roadstate_demo.processes import ROADSTATE, running
+from roadstate_demo.processes import running
 from roadstate_fleet.queries.devices import list_devices
 from roadstate_fleet.rollout.courier import Courier
 from roadstate_fleet.rollout.keys import public_key
-from tests.support.agents import START, drive_bytes, gps_stream
+from roadstate_fleet.rollout.outcomes import outcomes
+from tests.support.agents import START, drive_bytes, gps_stream, with_constants
 from tests.support.commands import refusal, roadstate, wait_until
 from tests.support.fleets import record
 from tests.support.rollouts import congestion_model, model_for_sites
+
+PROMPT = with_constants(WATCH_EVERY_S=("roadstate_fleet.collector.service", 0.2))
 
 
 @pytest.fixture
@@ -21,27 +25,29 @@ def fleet(location, tmp_path):
     return lambda *words, status=0: roadstate("fleet", *words, *options, status=status).json
 
 
-def states(outcomes):
-    return {outcome["device"]: outcome["state"] for outcome in outcomes}
+def states(rows):
+    return {row["device"]: row["state"] for row in rows}
 
 
 @pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 def test_a_model_reaches_a_device_that_returns_and_is_rolled_back_without_a_restart(
-    fleet, location, mosquitto, subscribe, terminal, start_agent, tmp_path, cleanup
+    fleet, location, database, mosquitto, subscribe, terminal, start_agent, tmp_path, cleanup
 ):
     subscriber = subscribe(mosquitto)
     cleanup.enter_context(
-        running(*ROADSTATE, "fleet", "serve", "--no-page", "--broker", mosquitto.url, "--db", location)
+        running(*PROMPT, "fleet", "serve", "--no-page", "--broker", mosquitto.url, "--db", location)
     )
     agent = start_agent(
         f'fleet_key = "{public_key(tmp_path / "fleet.key")}"\n{mosquitto.toml}{gps_stream(terminal)}'
     )
 
     def is_online():
-        return [
-            device["online"]
-            for device in roadstate("fleet", "status", "--db", location, "--json").json["devices"]
-        ]
+        time.sleep(0.05)
+        return [device.online for device in list_devices(database).devices]
+
+    def is_done():
+        time.sleep(0.05)
+        return [one.state for one in outcomes(database)] == ["done"]
 
     def model_of_next_record():
         count = len(agent.journal())
@@ -55,8 +61,8 @@ def test_a_model_reaches_a_device_that_returns_and_is_rolled_back_without_a_rest
     new = congestion_model(tmp_path / "new.json", scores={"padding": "x" * 200_000})
     assert states(fleet("push", tmp_path / "new.json", "--all")) == {"unit": "waiting"}
     agent.start()
-    wait_until(lambda: states(fleet("push", "--status")) == {"unit": "done"})
-    assert model_of_next_record() == new
+    wait_until(is_done)
+    assert (states(fleet("push", "--status")), model_of_next_record()) == ({"unit": "done"}, new)
     assert 60_000 < max(len(message.payload) for message in subscriber.messages) < 100_000
 
     congestion_model(tmp_path / "bad.json", window_s=60)
@@ -70,7 +76,7 @@ def test_a_model_reaches_a_device_that_returns_and_is_rolled_back_without_a_rest
     shutil.rmtree(agent.data_dir)  # As after reflashing.
     agent.start()
     agent.await_log("install done", 2)
-    wait_until(lambda: states(fleet("push", "--status")) == {"unit": "done"})
+    wait_until(is_done)
     assert model_of_next_record() == new
     assert states(fleet("rollback", "unit")) == {"unit": "done"}
     assert model_of_next_record() == old
@@ -86,9 +92,9 @@ def test_a_rollback_cancels_a_push_that_was_never_sent(fleet, feed, tmp_path):
     }
     fleet("push", tmp_path / "2.json", "a", "--wait", 0)
     for undone in ([("a", second)], [("a", first), ("b", first)]):
-        outcomes = fleet("rollback", "--all")
-        assert [(outcome["device"], outcome["model"]) for outcome in outcomes] == undone
-        assert set(states(outcomes).values()) == {"cancelled"}
+        rows = fleet("rollback", "--all")
+        assert [(row["device"], row["model"]) for row in rows] == undone
+        assert set(states(rows).values()) == {"cancelled"}
 
 
 def test_rolling_back_a_push_spares_a_device_that_refused_it(fleet, feed, database, tmp_path):

@@ -17,7 +17,7 @@ from roadstate_agent.delivery.client import Login
 from roadstate_agent.delivery.journal import Journal
 from roadstate_agent.delivery.publisher import Publisher
 from roadstate_agent.support.clock import Clock
-from roadstate_demo.processes import ROADSTATE, free_port, running, stop
+from roadstate_demo.processes import free_port, running, stop
 from roadstate_fleet.alerts import watching
 from roadstate_fleet.alerts.webhook import Webhook
 from roadstate_fleet.collector import gaps, message_queue, service, subscription
@@ -29,6 +29,7 @@ from roadstate_fleet.queries.export import all_bodies
 from roadstate_fleet.queries.records import Selection
 from roadstate_fleet.store import database as database_module
 from roadstate_fleet.store.database import Database
+from tests.support.agents import with_constants
 from tests.support.aws import LikeAws
 from tests.support.brokers import Broker
 from tests.support.commands import need_program, refusal, wait_until
@@ -118,7 +119,9 @@ def live(*seqs):
 def test_an_hour_of_backlog_is_stored_exactly_once_though_the_collector_is_killed(
     mosquitto, database, location, count, tmp_path
 ):
-    command = (*ROADSTATE, "fleet", "serve", "--no-page", "--broker", mosquitto.url, "--db", location)
+    # On PostgreSQL, no gap is asked for until the dead collector counts as gone.
+    program = with_constants(COLLECTOR_GONE_AFTER_S=("roadstate_fleet.collector.upkeep", 4))
+    command = (*program, "fleet", "serve", "--no-page", "--broker", mosquitto.url, "--db", location)
     with running(*command) as first:
         await_connected(database)
         with Devices(tmp_path, mosquitto, count=count, records=360) as devices:

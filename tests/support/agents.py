@@ -1,6 +1,7 @@
 import itertools
 import json
 import subprocess
+import sys
 
 from roadstate_agent.delivery.journal_file import FILE_NAME, read_all
 from roadstate_demo.devices import gps
@@ -8,6 +9,15 @@ from roadstate_demo.processes import ROADSTATE, stop
 from tests.support.commands import wait_until
 
 START = 1_800_000_000
+
+
+def with_constants(**values):
+    """The command, with constants set to other values, such as `TICK_S=("roadstate_agent.agent", 0.1)`."""
+    lines = [f"import {module} as m; m.{name} = {value!r}" for name, (module, value) in values.items()]
+    return sys.executable, "-c", "; ".join([*lines, "import roadstate.cli as m; raise SystemExit(m.main())"])
+
+
+BRISK = with_constants(TICK_S=("roadstate_agent.agent", 0.1))
 
 
 def gps_stream(terminal):

@@ -10,7 +10,7 @@ from roadstate_agent.delivery.broker import BrokerSettings
 from roadstate_agent.delivery.client import Login
 from roadstate_agent.delivery.health_file import read_health
 from roadstate_demo.processes import free_port
-from tests.support.agents import START, drive_bytes, gps_stream
+from tests.support.agents import BRISK, START, drive_bytes, gps_stream
 from tests.support.brokers import Broker
 from tests.support.commands import need_program, roadstate, wait_until
 from tests.support.enrolled import EnrolledBroker
@@ -23,6 +23,13 @@ both_versions = pytest.mark.parametrize("version", ["5", "3.1.1"])
 def server(tmp_path, cleanup, talk):
     talk()
     return cleanup.enter_context(EnrolledBroker(tmp_path, "bus-1"))
+
+
+@pytest.fixture
+def no_echo(monkeypatch):
+    """For a test in which none can come."""
+    monkeypatch.setattr("roadstate_agent.checks.broker.ECHO_TIMEOUT_S", 0.2)
+    monkeypatch.setattr("roadstate_agent.checks.live_topics.ECHO_TIMEOUT_S", 0.2)
 
 
 def verdict(config, status=1):
@@ -67,7 +74,7 @@ def test_each_denied_topic_is_named(version, server, terminal):
     assert "the broker denied history, status, state/gps, state/loops/check, event/loops (" in printed
 
 
-def test_a_topic_that_may_be_written_but_not_read_is_no_fault(server, terminal):
+def test_a_topic_that_may_be_written_but_not_read_is_no_fault(server, terminal, no_echo):
     edit(server.folder / "broker/acl", "readwrite", "write")
     server.reload()
     assert "may publish" in verdict(server.config("bus-1", terminal, mqtt='version = "3.1.1"'), 0)
@@ -136,7 +143,7 @@ def test_a_broker_that_passes_an_unreleased_message_on_gets_none_on_a_live_topic
 @both_versions
 def test_a_running_agent_is_not_disturbed(version, mosquitto, start_agent, terminal, subscribe):
     toml = f'{mosquitto.toml}client_id = "fixed"\nversion = "{version}"\n{gps_stream(terminal)}'
-    agent = start_agent(toml).await_reading().await_log("connected")
+    agent = start_agent(toml, command=BRISK).await_reading().await_log("connected")
     terminal.write(drive_bytes(100))
     wait_until(agent.journal)
     assert f"the running agent (pid {agent.process.pid}) holds" in verdict(agent.config, 0)
@@ -151,18 +158,21 @@ def test_a_running_agent_is_not_disturbed(version, mosquitto, start_agent, termi
 def test_a_running_agents_own_complaint_is_passed_on(mosquitto, start_agent, subscribe):
     fleet = subscribe(mosquitto)
     agent = start_agent(
-        f'{mosquitto.toml}[streams.a]\ntask = "freeway"\nsource = "tcp://127.0.0.1:{free_port()}"'
+        f'{mosquitto.toml}[streams.a]\ntask = "freeway"\nsource = "tcp://127.0.0.1:{free_port()}"',
+        command=BRISK,
     )
     wait_until(lambda: any(status["streams"]["a"]["problem"] for status in fleet.payloads(topics.STATUS)))
     assert "it reports: " in verdict(agent.config)
 
 
-def test_a_denied_live_topic_is_told_by_the_running_agent(start_agent, terminal, tmp_path, cleanup):
+def test_a_denied_live_topic_is_told_by_the_running_agent(start_agent, terminal, tmp_path, cleanup, no_echo):
     need_program("mosquitto")
     rules = "".join(f"topic roadstate/v1/unit/{leaf}\n" for leaf in ("status", "history", "command/#"))
     (tmp_path / "acl").write_text(rules)
     broker = cleanup.enter_context(Broker(f"allow_anonymous true\nacl_file {tmp_path}/acl"))
-    agent = start_agent(broker.toml + gps_stream(terminal)).await_reading().await_log("connected")
+    agent = (
+        start_agent(broker.toml + gps_stream(terminal), command=BRISK).await_reading().await_log("connected")
+    )
     terminal.write(drive_bytes(20))
     wait_until(lambda: read_health(agent.data_dir).get("problem"))
     assert "the broker denies roadstate/v1/unit/state/gps" in verdict(agent.config)

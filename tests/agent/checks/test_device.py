@@ -17,11 +17,12 @@ from roadstate_agent.estimators.congestion import ESTIMATOR
 from roadstate_agent.estimators.congestion.fix import Fix
 from roadstate_demo.devices import gps
 from roadstate_demo.processes import free_port, running
-from tests.support.agents import START, drive_bytes, gps_stream
+from tests.support.agents import BRISK, START, drive_bytes, gps_stream
 from tests.support.commands import need_program, roadstate, wait_until
 
 PATIENT = ("--seconds", 60)
 BRIEF = ("--seconds", 1.5)
+IN_VAIN = ("--seconds", 0.2)  # For a port that nothing writes to.
 
 
 def test_a_healthy_device_passes_and_nothing_is_written(check, terminal, talk, tmp_path):
@@ -74,7 +75,8 @@ def test_a_port_that_is_the_kernels_console(check, terminal, tmp_path, monkeypat
     assert "serial console" in check(gps_stream(terminal))
 
 
-def test_a_wrong_baud_rate_is_answered_with_the_right_one(check, terminal, talk):
+def test_a_wrong_baud_rate_is_answered_with_the_right_one(check, terminal, talk, monkeypatch):
+    monkeypatch.setattr("roadstate_agent.sources.serial.LISTEN_S", 0.4)
     noise, sentences = random.Random(0), drive_bytes(3)
 
     def at_38400():
@@ -93,7 +95,7 @@ def test_a_receiver_without_a_fix(check, terminal, talk):
 
 
 def test_a_silent_port(check, terminal):
-    assert "sent nothing" in check(gps_stream(terminal), *BRIEF)
+    assert "sent nothing" in check(gps_stream(terminal), *IN_VAIN)
 
 
 def test_a_port_that_is_taken_and_one_that_is_closed_are_both_reported(check, cleanup):
@@ -113,7 +115,7 @@ def test_a_port_that_is_taken_and_one_that_is_closed_are_both_reported(check, cl
 )
 def test_the_wrong_model_fails_and_the_source_is_still_tried(model, cause, check, terminal):
     printed = check(
-        f'[streams.a]\ntask = "freeway"\nsource = "serial://{terminal.path}"\nmodel = "{model}"', *BRIEF
+        f'[streams.a]\ntask = "freeway"\nsource = "serial://{terminal.path}"\nmodel = "{model}"', *IN_VAIN
     )
     assert cause in printed
     assert "roadstate train freeway" in printed
@@ -141,7 +143,7 @@ def test_a_full_disk(check, terminal, talk, monkeypatch):
 
 
 def test_a_running_agent_without_a_broker_is_judged_by_its_journal(start_agent, terminal):
-    agent = start_agent(gps_stream(terminal)).await_reading()
+    agent = start_agent(gps_stream(terminal), command=BRISK).await_reading()
     terminal.write(b"".join(gps.sentences(Fix(START + second, None)) for second in range(60)))
     wait_until(agent.journal)
     assert "it recorded unknown (no_fix)" in roadstate("check", agent.config, status=1).out

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from roadstate_agent.delivery import salvage
+from roadstate_agent.delivery import journal_file, salvage
 from roadstate_agent.delivery.journal import Journal
 from roadstate_agent.delivery.journal_file import read_all
 from roadstate_agent.delivery.replays import Replays
@@ -25,6 +25,10 @@ def opened(folder):
 def card(tmp_path, monkeypatch):
     """Four starts of 30 records, of which the first 50 are sent."""
     monkeypatch.setattr("roadstate_agent.delivery.journal.RESERVE_BYTES", 0)
+    unsynced = journal_file._PRAGMAS.replace(
+        "synchronous = FULL", "synchronous = OFF"
+    )  # No real power is cut.
+    monkeypatch.setattr(journal_file, "_PRAGMAS", unsynced)
     folder = tmp_path / "card"
     folder.mkdir()
     for _ in range(4):

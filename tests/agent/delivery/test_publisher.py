@@ -2,22 +2,15 @@
 
 import contextlib
 import json
-import sys
-
-import pytest
 
 from roadstate_agent.delivery.journal import Journal
-from tests.support.agents import START, drive_bytes, gps_stream
+from tests.support.agents import START, drive_bytes, gps_stream, with_constants
 from tests.support.brokers import Broker
 from tests.support.commands import need_program, wait_until
 from tests.support.links import Link
 
-IMPATIENT = (
-    sys.executable,
-    "-c",
-    "import sys, roadstate.cli as cli, roadstate_agent.delivery.connection as c;"
-    "c.ACK_TIMEOUT_S = 1; sys.exit(cli.main())",
-)
+CONNECTION = "roadstate_agent.delivery.connection"
+IMPATIENT = with_constants(ACK_TIMEOUT_S=(CONNECTION, 1), TICK_S=("roadstate_agent.agent", 0.1))
 
 
 def fill_journal(folder, count):
@@ -149,28 +142,25 @@ def test_a_denied_publish_is_not_counted_as_sent(subscribe, terminal, start_agen
 def test_a_broker_that_ignores_version_5_is_spoken_to_in_3_1_1(subscribe, terminal, start_agent, cleanup):
     broker = cleanup.enter_context(Broker(embedded=True))
     subscriber = subscribe(broker)
-    agent = start_agent(f'[mqtt]\nurl = "{broker.url}"\n' + gps_stream(terminal)).await_reading()
+    toml = f'[mqtt]\nurl = "{broker.url}"\n' + gps_stream(terminal)
+    agent = start_agent(toml, command=with_constants(CONNACK_TIMEOUT_S=(CONNECTION, 1))).await_reading()
     terminal.write(drive_bytes(30))
     await_all(subscriber, agent, 3)
 
 
-@pytest.mark.parametrize(
-    "junk", [b"\xff", b"[" * 50_000, b'{"id": "x", "action": "replay", "ranges": 1}'], ids=range(3)
-)
-def test_a_replay_is_answered_even_after_a_bad_command(
-    junk, broker, subscribe, terminal, start_agent, tmp_path
-):
+def test_a_replay_is_answered_even_after_bad_commands(broker, subscribe, terminal, start_agent, tmp_path):
     journal = fill_journal(tmp_path / "unit-data", 10)
     subscriber = subscribe(broker)
     start_agent(broker.toml + gps_stream(terminal))
     wait_until(lambda: len(subscriber.history()) == 10)
-    subscriber.client.publish("roadstate/v1/unit/command", junk, qos=1)
+    for junk in (b"\xff", b"[" * 50_000, b'{"id": "x", "action": "replay", "ranges": 1}'):
+        subscriber.client.publish("roadstate/v1/unit/command", junk, qos=1)
     subscriber.command(
         "unit", {"id": "a", "action": "replay", "journal": journal, "ranges": [[2, 3], [10, 12]]}
     )
-    wait_until(lambda: len(subscriber.payloads("command/result")) == 2)
-    refused, answered = subscriber.payloads("command/result")
-    assert refused["ok"] is False
+    wait_until(lambda: len(subscriber.payloads("command/result")) == 4)
+    *refused, answered = subscriber.payloads("command/result")
+    assert [each["ok"] for each in refused] == [False] * 3
     assert answered.pop("session") == subscriber.payloads("status")[0]["session"]
     assert answered == {"id": "a", "action": "replay", "ok": True, "journal": journal, "gone": [[11, 12]]}
     assert [record["seq"] for record in subscriber.history()[10:]] == [2, 3, 10]
