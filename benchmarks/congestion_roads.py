@@ -200,7 +200,11 @@ def run():
     yield from labelled(
         "Mafalda", roadstate.evaluate("bundled", shared("data/gps/mafalda/trips.csv")), "≥ 0.53", "≤ 15"
     )
-    scores = roadstate.evaluate("bundled", shared("data/gps/simulated/test.csv.gz"), no_memory=True)
-    yield from labelled("simulated roads, first drive", scores, "≥ 0.73", "≤ 5")
+    for name, what in (
+        ("train", "62 simulated roads that chose the weights"),
+        ("test", "26 simulated roads"),
+    ):
+        scores = roadstate.evaluate("bundled", shared(f"data/gps/simulated/{name}.csv.gz"), no_memory=True)
+        yield from labelled(f"{what}, first drive", scores, "≥ 0.73", "≤ 5")
     yield from other_cities()
     yield from driven_before(int(os.environ.get("ROADS", 1)))

@@ -199,11 +199,11 @@ def test_scores_are_what_their_names_say():
 
 def test_the_bundled_model_keeps_its_scores_on_roads_that_it_never_saw():
     scores = roadstate("evaluate", "bundled", real_data("gps/simulated/test.csv.gz"), "--json").json
-    assert scores["macro_f1"] >= 0.69
+    assert scores["macro_f1"] >= 0.70
     assert scores["false_congestion"] <= 0.05
-    assert scores["jam_at_red_light"] <= 0.02
+    assert scores["jam_at_red_light"] <= 0.005
     assert scores["changes_per_hour"] <= 30
-    assert scores["calibration_error"] <= 0.08
+    assert scores["calibration_error"] <= 0.05
 
 
 def test_the_bundled_model_seldom_calls_real_light_traffic_congested():

@@ -44,9 +44,9 @@ def test_the_label_compares_with_the_empty_road(scenarios):
 
 
 def test_the_test_roads_are_never_trained_on(scenarios):
-    from roadstate_trainer.probes.bundled import ALL_TRACES, SIX_TRIPS
+    from roadstate_trainer.probes.bundled import SCENARIOS
 
-    assert 2 not in {scenario.seed for scenario in (*SIX_TRIPS, *ALL_TRACES)}
+    assert not {1, 2} & {scenario.seed for scenario in SCENARIOS}
 
 
 def test_a_generated_road_can_be_evaluated_and_rebuilt_from(scenarios, tmp_path, monkeypatch):
@@ -57,8 +57,7 @@ def test_a_generated_road_can_be_evaluated_and_rebuilt_from(scenarios, tmp_path,
         __main__.main(["generate", "--seed=7310", "--roads=1", "--kind=centre", f"--out={trips}", cache]) == 0
     )
     assert pl.read_csv(trips)["trip"].n_unique() == 6
-    monkeypatch.setattr(bundled, "SIX_TRIPS", [])
-    monkeypatch.setattr(bundled, "ALL_TRACES", [scenarios.Scenario(7310, 0, "centre")])
+    monkeypatch.setattr(bundled, "SCENARIOS", [scenarios.Scenario(7310, 0, "centre")])
     assert __main__.main(["rebuild", f"--out={model}", cache]) == 0
     assert roadstate("evaluate", model, trips, "--json", "--no-memory").json["accuracy"] > 0.6
     assert load_model(tmp_path / "bundled_judge.json").features == tuple(LatenessFeatures.units)

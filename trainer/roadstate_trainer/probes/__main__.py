@@ -48,7 +48,7 @@ def rebuild(args: argparse.Namespace) -> None:
     from roadstate_trainer.export import export
     from roadstate_trainer.probes import bundled
 
-    jobs = [*(each.trips for each in bundled.SIX_TRIPS), *(each.traces for each in bundled.ALL_TRACES)]
+    jobs = [each.traces for each in bundled.SCENARIOS]
     roads = list(map(bundled.Road.of, _simulate(jobs, args.cache)))
     judge = args.out.with_name(BUNDLED_JUDGE.name)
     for path, take in ((args.out, bundled.first_drive_examples), (judge, bundled.judge_examples)):

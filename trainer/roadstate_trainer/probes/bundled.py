@@ -27,15 +27,14 @@ from roadstate_trainer.probes.scenarios import Scenario
 from roadstate_trainer.probes.variations import Stretch, crawl, even, slowed, varied
 from roadstate_trainer.progress import track
 
-# Seed 2 makes the roads that the models are tested on, and must never be trained on.
-SIX_TRIPS = tuple(Scenario(1, number) for number in range(62))
-ALL_TRACES = (
-    *(Scenario(7310, number) for number in range(40)),
-    *(Scenario(7310, number, "mixed") for number in range(8)),
-    *(Scenario(7310, number, "centre") for number in range(16)),
+# Seeds 1 and 2 make the roads that the models are tuned and tested on, and must never be trained on.
+SCENARIOS = tuple(
+    Scenario(7310, number, kind)
+    for kind, count in {"plain": 160, "mixed": 8, "centre": 16}.items()
+    for number in range(count)
 )
 # For each state: they lean the decisions, to keep false congestion within its bounds.
-WEIGHTS, JUDGE_WEIGHTS = (1.15, 1.0, 0.5), (1.0, 1.3, 1.1)
+WEIGHTS, JUDGE_WEIGHTS = (1.45, 1.0, 0.35), (1.15, 1.0, 0.35)
 JUDGE_UNITS = (32, 16)
 SHORTEST_S, LONGEST_S = 200, 1500
 DAYS = 24
@@ -44,7 +43,7 @@ SEED = 0
 
 
 class Road(NamedTuple):
-    """The trips of one scenario. `quiet` is empty where only six trips of the rush were kept."""
+    """The trips of one scenario."""
 
     kind: str
     rush: list[Stretch]
@@ -52,8 +51,6 @@ class Road(NamedTuple):
 
     @classmethod
     def of(cls, table: pl.DataFrame) -> "Road":
-        if "trip" in table.columns:
-            return cls(table["road"][0], [Stretch.of(trip) for trip in table.partition_by("trip")], [])
         traces = [
             trace.head(LONGEST_S) for trace in table.partition_by("vehicle") if len(trace) >= SHORTEST_S
         ]
@@ -74,25 +71,26 @@ def _joined_late(trip: Stretch, rng: Generator) -> Stretch:
 
 
 def _first_drives(road: Road, motorways: list[Stretch], rng: Generator) -> Iterator[tuple[Stretch, Receiver]]:
-    """Cars as SUMO drove them and a crawl; in town also buses, in the rush and on a free road."""
+    """Cars as SUMO drove them, crawls and even paces; in town also buses, in the rush and on a free road."""
     pasts = motorways if road.is_town else []
-    for copy in range(32 if road.quiet else 12):
-        trip = road.rush[copy % len(road.rush)] if not road.quiet else _any_of(road.rush, rng)
-        trip = _joined_late(trip, rng) if road.quiet and rng.random() < 1 / 3 else trip
-        yield varied(trip, road.rush, pasts, rng), Receiver.drawn(rng) if copy % 2 else Receiver()
-    free = road.quiet or [trip for trip in road.rush if (trip.classes == LIGHT).mean() > 0.9]
-    queue = crawl(road.rush, rng)
-    if free:  # A queue ends, and the state must end with it.
-        queue = queue.then(_joined_late(_any_of(free, rng), rng).part(slice(120)))
-        yield slowed(_any_of(free, rng), rng), Receiver.drawn(rng)
-    yield queue, Receiver.drawn(rng)
-    if not road.is_town:
-        return
-    trips = [Habits.drawn(rng).applied(_any_of(road.rush, rng), rng) for _ in range(4)]
-    trips = [varied(trip, road.rush, pasts, rng) for trip in trips]
-    if free:
-        *buses, last = (Habits.drawn(rng).applied(_any_of(free, rng), rng) for _ in range(12))
-        trips += [slowed(last, rng), *(varied(_joined_late(bus, rng), free, pasts, rng) for bus in buses)]
+
+    def car() -> Stretch:
+        trip = _any_of(road.rush, rng)
+        return _joined_late(trip, rng) if rng.random() < 1 / 3 else trip
+
+    def bus(trips: list[Stretch]) -> Stretch:
+        return Habits.drawn(rng).applied(_any_of(trips, rng), rng)
+
+    yield from ((car(), Receiver()) for _ in range(10))
+    for trip in (car(), crawl(road.rush, rng), even(road.rush, rng), even(road.rush, rng)):
+        yield trip, Receiver.drawn(rng)._replace(noisiness=rng.choice([0, 0, 1]))  # Some smooth it away.
+    trips = [varied(car(), road.rush, pasts, rng) for _ in range(10)]
+    # A queue ends, and the state must end with it.
+    trips.append(crawl(road.rush, rng).then(_joined_late(_any_of(road.quiet, rng), rng).part(slice(120))))
+    trips.append(slowed(_any_of(road.quiet, rng), rng))
+    if road.is_town:
+        trips += [varied(bus(road.rush), road.rush, pasts, rng) for _ in range(2)]
+        trips += [varied(_joined_late(bus(road.quiet), rng), road.quiet, pasts, rng) for _ in range(8)]
     yield from ((trip, Receiver.drawn(rng)) for trip in trips)
 
 
@@ -111,16 +109,6 @@ def _days(road: Road, place: int, has_habits: bool, rng: Generator) -> Iterator[
         yield receiver.drive(trip, f"{place}-{day}", rng, start=day * DAY_S, lon=lon, bearing=bearing)
 
 
-def smooth_drives(roads: Sequence[Road]) -> Iterator[Drive]:
-    """Even paces, and receivers that smooth their noise away."""
-    rng = np.random.default_rng(SEED)
-    for number, road in enumerate(roads):
-        trips = [_any_of(road.rush, rng), crawl(road.rush, rng), *(even(road.rush, rng) for _ in range(3))]
-        for copy, trip in enumerate(trips):
-            receiver = Receiver.drawn(rng)._replace(noisiness=rng.choice([0, 0, 1]))
-            yield receiver.drive(trip, f"smooth-{number}-{copy}", rng)
-
-
 def first_drive_examples(roads: Sequence[Road]) -> fitting.Examples:
     """Each road has its own random numbers, so that a change to one leaves the others alone."""
     motorways = [trip for road in roads if road.kind == "motorway" for trip in road.rush]
@@ -131,7 +119,6 @@ def first_drive_examples(roads: Sequence[Road]) -> fitting.Examples:
             rng = np.random.default_rng([SEED, number])
             for copy, (trip, receiver) in enumerate(_first_drives(road, free, rng)):
                 yield receiver.drive(trip, f"{number}-{copy}", rng)
-        yield from smooth_drives(roads)
 
     return fitting.take_examples("network", drives(), CongestionSettings(), thins=False)
 
@@ -140,10 +127,10 @@ def judge_examples(roads: Sequence[Road]) -> fitting.Examples:
     """The agent's own memory learns each route, and the judge's features are taken once it knows it."""
 
     def drives() -> Iterator[Drive]:
-        for number, road in enumerate(track([road for road in roads if road.quiet], "known roads")):
+        for number, road in enumerate(track(roads, "known roads")):
             rng = np.random.default_rng([SEED, number])
-            for route in range(2):
-                yield from _days(road, 2 * number + route, bool(route) and road.is_town, rng)
+            for route in range(1 + road.is_town):
+                yield from _days(road, 2 * number + route, bool(route), rng)
 
     estimator = CongestionEstimator(fitting.blank_model("network"))
     estimator.classifier, estimator.judge = Recorder(()), (recorder := JudgeRecorder())
@@ -162,7 +149,7 @@ def fit(examples: fitting.Examples, roads: Sequence[Road], *, is_judge: bool) ->
     with threadpool_limits(1):
         folds = Folds("two halves of the roads", halves)
         fitted = fitting.fit_network(examples, folds, weights=weights, seed=SEED, **size).fitted
-    kinds = [road.kind for road in roads if road.quiet or not is_judge]
+    kinds = [road.kind for road in roads]
     counts = {kind: kinds.count(kind) for kind in sorted(set(kinds))}
     origin = {"data": "simulated with SUMO", "roads": counts}
     settings = fitted.settings | ({} if is_judge else {"slowdowns": True})

@@ -10,7 +10,6 @@ from numpy.random import Generator
 from roadstate_agent.estimators.congestion.trace import STOPPED_BELOW_KMH
 from roadstate_trainer.congestion.c45_tree import Integers
 from roadstate_trainer.congestion.labels import UNLABELLED
-from roadstate_trainer.congestion.samples import CLASS_OF
 from roadstate_trainer.congestion.scores import HEAVY, JAM, LIGHT
 from roadstate_trainer.export import Floats
 from roadstate_trainer.probes.roads import KMH_PER_MS
@@ -36,15 +35,9 @@ class Stretch(NamedTuple):
     classes: Integers
 
     @classmethod
-    def of(cls, trip: pl.DataFrame) -> "Stretch":
-        """From a table of trips, or from SUMO's own trace."""
-        if "state" in trip.columns:
-            return cls(trip["speed_ms"].to_numpy() * KMH_PER_MS, trip["state"].to_numpy())
-        speeds_kmh = trip["speed_kmh"].to_numpy()
-        moving_kmh = np.where(
-            speeds_kmh < STOPPED_BELOW_KMH, 0, speeds_kmh
-        )  # Noise must not add up to metres.
-        return cls(moving_kmh, trip["label"].replace_strict(CLASS_OF).to_numpy())
+    def of(cls, trace: pl.DataFrame) -> "Stretch":
+        """From SUMO's own trace."""
+        return cls(trace["speed_ms"].to_numpy() * KMH_PER_MS, trace["state"].to_numpy())
 
     @classmethod
     def all_of(cls, kind: int, speeds_kmh: Floats) -> "Stretch":

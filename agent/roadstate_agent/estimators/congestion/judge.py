@@ -17,11 +17,8 @@ BUNDLED_JUDGE = Path(__file__).with_name("bundled_judge.json")
 LIGHT, HEAVY, JAM = range(len(STATES))
 # So many seconds at the usual pace are light, unless that pace is itself a wait at a signal.
 CLEARING_S, USUAL_RATIO, DRIVING_RATIO = 15, 1.15, 1.4
-# Congestion begins with a long delay, or with one that a single red light or bus stop does not explain.
-LONG_DELAY_S, SPREAD_RATIO = 30, 1.3
-OPEN_ROAD_PACE, OPEN_ROAD_RATIO = 3.6 / 55, 1.1  # A fast road has no such halts.
-# Just after it has cleared, the last 400 m still hold the old delay, so a fresh one is needed.
-FRESH_S, FRESH_DELAY_S = 40, 8
+# Congestion begins only with some delay. Just after it has cleared, the last 400 m still hold the old one.
+BEGINNING_DELAY_S, FRESH_S, FRESH_DELAY_S = 3, 40, 8
 # These ratios are congestion whatever the network says, where the vehicle is still that slow.
 SURE_RATIOS, SURE_DELAY_S = {JAM: 3.1, HEAVY: 1.9}, 30
 RULE_CONFIDENCE = 0.8  # Claimed where a rule overrules the network.
@@ -62,17 +59,11 @@ class Judge:
             self._has_cleared |= self._is_congested
             return LIGHT
         if late.delay_s > SURE_DELAY_S:
-            steady = min(over(passage, FRESH_S).ratio, _without_halt(passage, late))
+            steady = min(over(passage, FRESH_S).ratio, (late.took_s - longest_s(passage)) / late.usual_s)
             state = max([state, *(sure for sure, ratio in SURE_RATIOS.items() if steady > ratio)])
         return state if self._is_congested or self._may_begin(passage, late) else LIGHT
 
     def _may_begin(self, passage: Passage, late: Lateness) -> bool:
         if self._has_cleared:
             return over(passage, FRESH_S).delay_s > FRESH_DELAY_S
-        if late.usual_s < OPEN_ROAD_PACE * late.metres:
-            return late.ratio > OPEN_ROAD_RATIO
-        return late.delay_s > LONG_DELAY_S or _without_halt(passage, late) > SPREAD_RATIO
-
-
-def _without_halt(passage: Passage, late: Lateness) -> float:
-    return (late.took_s - longest_s(passage)) / late.usual_s
+        return late.delay_s > BEGINNING_DELAY_S

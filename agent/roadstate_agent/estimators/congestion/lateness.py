@@ -8,12 +8,14 @@ from itertools import islice
 from math import log
 from typing import ClassVar, NamedTuple
 
-from roadstate_agent.estimators.congestion.passage import KEPT_STEPS, STEP_M, Passage
+from roadstate_agent.estimators.congestion.passage import KEPT_STEPS, STEP_M, Passage, Step
 
 RECENT_STEPS = 16  # 400 m: several cells, so that a halt just beside its usual place evens out.
 MIN_KNOWN_STEPS, MIN_KNOWN_SHARE, LATEST_STEPS = 3, 0.6, 6
 STRETCH_STEPS = (2, 4, 8, RECENT_STEPS, 32, KEPT_STEPS)
 SPANS_S = (10, 20, 40, 80, 160)
+# Lateness means more before a place that often jams, and less before one where everybody stops.
+AHEAD_M = {"near": (70, 130, 190), "far": (270, 360)}
 MAX_RATIO = 20
 
 
@@ -22,7 +24,6 @@ class Lateness(NamedTuple):
 
     took_s: float
     usual_s: float
-    metres: float = 0.0  # Given only by `recent`.
 
     @property
     def delay_s(self) -> float:
@@ -50,14 +51,14 @@ def recent(passage: Passage) -> Lateness | None:
         return None
     if not any(step.usual_s for step in steps[:LATEST_STEPS]):
         return None
-    took_s, usual_s, _ = _open_step(passage)
+    took_s, usual_s = _open_step(passage)
     took_s += sum([step.took_s for step in known])
-    return Lateness(took_s, usual_s + sum([step.usual_s for step in known]), STEP_M * len(known))
+    return Lateness(took_s, usual_s + sum([step.usual_s for step in known]))
 
 
 def over(passage: Passage, span_s: float, *, against_quick: bool = False) -> Lateness:
     """Over the last seconds, where `recent` has an answer."""
-    took_s, usual_s, _ = _open_step(passage)
+    took_s, usual_s = _open_step(passage)
     left_s = span_s - took_s
     if left_s <= 0:
         return Lateness(span_s, usual_s * span_s / took_s)
@@ -77,9 +78,11 @@ def longest_s(passage: Passage) -> float:
 
 _STRETCH = {"speed": "km/h", **dict.fromkeys(("usual", "quick", "mean", "best"), "ratio"), "longest": "s"}
 
+_AHEAD = {"known": "count", "quick": "km/h", "spread": "ratio"}
+
 
 class LatenessFeatures:
-    """Logarithms: of times over those from memory, and of 3 + each other value."""
+    """Logarithms: of ratios, of counts, and of 3 + each other value."""
 
     units: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(("standing", "open_step"), "s"),
@@ -87,13 +90,14 @@ class LatenessFeatures:
         **{f"{name}_{place}": "km/h" for place in ("here", "ahead") for name in ("quick", "mean")},
         **{f"{name}_{steps * STEP_M}m": unit for steps in STRETCH_STEPS for name, unit in _STRETCH.items()},
         **{f"usual_{span}s": "ratio" for span in SPANS_S},
+        **{f"{name}_{reach}": unit for reach in AHEAD_M for name, unit in _AHEAD.items()},
     }
 
     @staticmethod
     def of(passage: Passage) -> list[float]:
         """Only where `recent` has an answer."""
         known = [step for step in passage.steps if step.usual_s]
-        took_s, usual_s, _ = _open_step(passage)
+        took_s, usual_s = _open_step(passage)
         values = [3 + min(passage.standing_s, took_s), 3 + took_s, 3 + len(known) * STEP_M]
         for place in (passage.here, passage.ahead):
             quick_s, mean_s = (STEP_M * p for p in place[1:3]) if place.pace else known[0][2:4]
@@ -121,4 +125,16 @@ class LatenessFeatures:
                 3 + slowest_s,
             )
         values += [min(over(passage, span).ratio, MAX_RATIO) for span in SPANS_S]
-        return [log(value) for value in values]
+        return [log(value) for value in values + _ahead(passage, known[0])]
+
+
+def _ahead(passage: Passage, last: Step) -> list[float]:
+    """Each reach includes those before it, and the last step stands in where the road turns away."""
+    values: list[float] = []
+    count, quick, mean = 1, last.quick_s / STEP_M, last.mean_s / STEP_M
+    for reach in AHEAD_M.values():
+        for usual in map(passage.beyond, reach):
+            if usual.pace:
+                count, quick, mean = count + 1, quick + usual.quick_pace, mean + usual.mean_pace
+        values += count, 3 + 3.6 * count / quick, mean / quick
+    return values

@@ -49,6 +49,7 @@ class Usual(NamedTuple):
 UNKNOWN_CELL = Usual()
 
 
+@functools.lru_cache(64)  # A cell is looked at several times as the vehicle nears it.
 def usual_of(history: History) -> Usual:
     """The mean without the extremes, but never far above the quicker passes."""
     is_rest, is_approach = history.rests.bit_count() >= MIN_RESTS, history.approaches.bit_count() >= MIN_RESTS

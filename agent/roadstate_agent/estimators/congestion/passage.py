@@ -94,6 +94,10 @@ class Passage:
     def is_at_rest_place(self) -> bool:
         return self.here.is_rest or self.ahead.is_rest
 
+    def beyond(self, metres: float) -> Usual:
+        """Of the cell that lies so far straight ahead."""
+        return self._memory.usual(cell_at(*self._point_ahead(metres), self._way[2]))
+
     def expected(self, usual: Usual) -> Usual:
         """A stop or a signal slows a cell or two. What goes on for longer is a queue, however usual."""
         if self._crawled_steps > LOCAL_STEPS and self._is_crawl(usual):
