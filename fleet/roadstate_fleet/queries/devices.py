@@ -118,6 +118,13 @@ def find_device(database: Database, name: str, *, now: float | None = None) -> D
         return next(iter(_fetch(connection, query)), None)
 
 
+def labels(database: Database) -> dict[str, str]:
+    """The display name of each device that has one."""
+    query = select(devices.c.name, devices.c.label).where(devices.c.label.is_not(None))
+    with database.read() as connection:
+        return dict(bulk_rows(connection, query, tuple[str, str]))
+
+
 def last_status(database: Database, name: str) -> dict[str, Any]:
     """The last heartbeat as it was sent, with the health of its `streams`; empty if there is none."""
     with database.read() as connection:

@@ -9,6 +9,7 @@ from roadstate_fleet.history.background import Background
 from roadstate_fleet.queries.states import change_mark, latest_time
 from roadstate_fleet.store.database import Database
 from roadstate_fleet.store.records import Selection
+from roadstate_fleet.web import words
 from roadstate_fleet.web.address import Address, Period
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ class Answer(NamedTuple):
     period: Period
     found: dict[str, Any]
     time: float
+
+    def __str__(self) -> str:
+        is_open = self.time < self.period.until
+        return words.joined(self.period, is_open and f"as of {words.clock(self.time, self.period.zone)}")
 
 
 class Standing(Background):

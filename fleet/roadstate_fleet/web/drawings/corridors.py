@@ -62,7 +62,10 @@ def speeds(cells: pl.DataFrame, stations: pl.DataFrame, period: Period) -> Drawi
     ]
     y = Axis(edges[0], edges[-1], ticks, "Traffic runs upwards")
     layers = [Layer("boxes", f"heat-{colour}", some) for colour, some in enumerate(boxes)]
-    legend = {f"swatch heat-{colour}": f"under {share:.0%}" for colour, share in enumerate(SHARES)}
+    legend = {
+        f"swatch heat-{colour}": f"under {share:.0%}" + " of free flow" * (not colour)
+        for colour, share in enumerate(SHARES)
+    }
     legend[f"swatch heat-{len(SHARES)}"] = "near free flow"
     return Drawing(time_axis(since, until, period.zone), y, layers, stops, legend, zooms=True)
 

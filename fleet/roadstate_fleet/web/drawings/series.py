@@ -87,7 +87,7 @@ def speed_and_flow(series: pl.DataFrame, period: Period) -> Drawing | None:
         for row in dots.to_dicts()
     ]
     axes = value_axis("vehicles an hour", dots["flow_vph"]), value_axis("km/h", dots["speed_kmh"])
-    return Drawing(*axes, layers, stops, _legend("freeway", "swatch"))
+    return Drawing(*axes, layers, stops, _legend("freeway", "dot"))
 
 
 def forecast_and_outcome(series: pl.DataFrame, period: Period) -> Drawing | None:

@@ -44,8 +44,8 @@ def split_failures(cycles: pl.DataFrame, period: Period) -> Drawing | None:
         for row in judged.gather_every(len(judged) // 1000 + 1).to_dicts()
     ]
     legend = {
-        "code-1": "in the green",
-        "swatch code-2": "in the first 5 s of red",
+        "dot code-1": "in the green",
+        "dot code-2": "in the first 5 s of red",
         "swatch code-3": "split failure",
     }
     axes = (
@@ -74,7 +74,7 @@ def arrivals(cycles: pl.DataFrame, period: Period) -> Drawing | None:
         _dots("fine code-3", came.filter(on_green=False), "in_cycle_s", y.high),
         _dots("fine code-1", came.filter(on_green=True), "in_cycle_s", y.high),
     ]
-    legend = {"swatch faint": "green", "code-1": "arrived on green", "swatch code-3": "on yellow or red"}
+    legend = {"swatch faint": "green", "dot code-1": "arrived on green", "dot code-3": "on yellow or red"}
     return Drawing(
         time_axis(spans["time"][0], spans["end"][-1], period.zone), y, layers, legend=legend, zooms=True
     )

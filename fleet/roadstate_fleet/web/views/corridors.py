@@ -84,7 +84,7 @@ class CorridorsView(View):
             for queue in one.queues
         )
         return (
-            Cell(one.name, f"{one.length_km:.1f} km", link, f"code-{code}"),
+            Cell(one.name, f"{one.length_km:.1f} km", link, f"code-{code}", None if link else "chosen"),
             f"{one.travel_s / 60:.1f} min" if one.travel_s else "unknown",
             f"{3600 * one.length_km / one.travel_s:.0f} km/h" if one.travel_s else "unknown",
             Cell(queues, tone="bad") if queues else Cell("none" if one.travel_s else "unknown", tone="quiet"),

@@ -44,6 +44,7 @@ class DeviceView(View):
     device: Device
 
     def build(self) -> None:
+        self._opened_on: dict[object, str] = {}
         self.problem = Text("div").classes("warning")
         for part in (self.figures, self.problem):  # They are of the present, so they go above the period.
             part.move(self.main, self.main.default_slot.children.index(self.choices))
@@ -109,11 +110,15 @@ class DeviceView(View):
             )
 
     def _chosen(self, states: list[State]) -> State | None:
+        """The worst, as in the list of devices. It stays chosen when another becomes worse."""
         asked = {key: self.address[key] for key in ("stream", "site") if key in self.address}
         found = [one for one in states if all(getattr(one, key) == value for key, value in asked.items())]
         if states and not found:
             raise UserError(f"this device has no records of {' '.join(asked.values())}")
-        return found[0] if found else None
+        if not found:
+            return None
+        key = self._opened_on.setdefault(tuple(asked.items()), in_group(found, "")[0].key)
+        return next((one for one in found if one.key == key), found[0])
 
     def _show_health(self, device: Device, state: State | None, alerts: list[Alert]) -> None:
         self.title.words = device.label or device.name
@@ -194,6 +199,7 @@ class DeviceView(View):
         for one in (in_group(states, "") if states[LISTED:] else states)[:LISTED]:
             place, state = cells.state_row(one)
             link = None if one is chosen else self.address.link(stream=one.stream, site=one.site)
-            rows.append((replace(place, text=words.joined(one.stream, one.site), link=link), state))
+            name = words.joined(one.stream, one.site)
+            rows.append((replace(place, text=name, link=link, tone=None if link else "chosen"), state))
         more = Cell(f"All {len(states):,}", link=words.link("/states", device=chosen.device))
         self.sites.show([*rows, [more]] if states[LISTED:] else rows)

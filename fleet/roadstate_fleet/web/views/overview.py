@@ -8,7 +8,7 @@ from roadstate_fleet.web import words
 from roadstate_fleet.web.views import cells
 from roadstate_fleet.web.views.frame import View
 from roadstate_fleet.web.views.states import in_group
-from roadstate_fleet.web.widgets import box, card, legend
+from roadstate_fleet.web.widgets import Text, box, card, legend
 from roadstate_fleet.web.widgets.controls import Figure
 from roadstate_fleet.web.widgets.map import Line, line, state_marks
 from roadstate_fleet.web.widgets.table import Cell, Row, Table
@@ -25,7 +25,7 @@ LEGEND = {
     "line code-3": "crawling",
 }
 NO_PLACES = "No positions yet. A vehicle needs a fix, and a fixed unit a “position” in its configuration."
-LISTED, FLOW_KEPT_S, LARGE_FLEET = 4, 10, 1000
+LISTED, FLOW_KEPT_S, LARGE_FLEET = 3, 10, 1000
 
 
 class Overview(View):
@@ -42,8 +42,10 @@ class Overview(View):
                 legend(LEGEND)
             with box("stack"):
                 with card("Active alerts"):
+                    self.all_alerts = _link_to_all("/alerts?active=1")
                     self.alerts = Table("Active alerts", "Alert", "For#", compact=True)
                 with card("Congested now"):
+                    self.all_congested = _link_to_all("/states?show=congested")
                     self.worst = Table("Congested now", "Where", "State#", compact=True)
                 with card("Slowest streets now") as self.streets_card:
                     self.streets = Table("Slowest streets now", "Where", "Takes#", compact=True)
@@ -87,12 +89,10 @@ class Overview(View):
         rows: list[Row] = [
             (cells.alert_cell(one, self.zone), words.duration(one.duration_s)) for one in alerts
         ]
-        self.alerts.show(
-            _with_all(rows, totals.active_alerts, "/alerts?active=1"), empty="No queue, fault or silence."
-        )
-        rows = _with_all(
-            list(map(cells.state_row, congested[:LISTED])), len(congested), "/states?show=congested"
-        )
+        self.alerts.show(rows, empty="No queue, fault or silence.")
+        for link, total in ((self.all_alerts, totals.active_alerts), (self.all_congested, len(congested))):
+            link.words, link.is_shown = f"All {total:,}", total > LISTED
+        rows = list(map(cells.state_row, congested[:LISTED]))
         if states and not current:  # As with imported history.
             newest = f"The last record is of {words.stamp(max(one.time for one in states), self.zone)}."
             rows = [[Cell("Nothing is current. See the hotspots", newest, "/hotspots"), ""]]
@@ -133,8 +133,8 @@ class Overview(View):
         return flows, [line(flow["code"], key, flow["lats"], flow["lons"]) for key, flow in flows.items()]
 
 
-def _with_all(rows: list[Row], total: int, link: str) -> list[Row]:
-    return [*rows, [Cell(f"All {total:,}", link=link), ""]] if total > len(rows) else rows
+def _link_to_all(address: str) -> Text:
+    return Text("a").classes("all").props(f'href="{address}"')
 
 
 def _flow_row(flow: dict[str, Any]) -> Row:

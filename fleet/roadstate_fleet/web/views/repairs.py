@@ -1,10 +1,12 @@
 """The detectors to repair, worst first."""
 
+from datetime import datetime
 from typing import Any
 
 import polars as pl
 
 from roadstate_analysis.health.repairs import GOOD
+from roadstate_fleet.queries.devices import labels, list_devices
 from roadstate_fleet.web import words
 from roadstate_fleet.web.address import PERIOD_KEYS
 from roadstate_fleet.web.views.frame import View
@@ -29,9 +31,10 @@ class RepairsView(View):
     def load(self) -> None:
         period, is_all = self.show_period(self.fleet.repairs.period(self.address)), self.address.is_on("all")
         self.choices.show(Control("check", "Good ones too", "all", "1" * is_all))
-        _, found, at = self.fleet.repairs.of(period)
-        detectors = found["detectors"]
-        self.subtitle.words = words.joined(period, f"as of {words.clock(at, self.zone)}")
+        answer = self.fleet.repairs.of(period)
+        found, detectors, self.subtitle.words = answer.found, answer.found["detectors"], str(answer)
+        # One that has been silent since before the period has no detector in the list.
+        silent = list_devices(self.database, link="silent", limit=0).total
         self.figures.feed(
             [
                 Figure(
@@ -42,28 +45,31 @@ class RepairsView(View):
                 ),
                 Figure("Recovered", f"{found['recovered']:,}", "had a fault that has passed"),
                 Figure("Good", f"{found['good']:,}", "on every day", self.address.link(all=1)),
+                Figure(
+                    "Silent units",
+                    f"{silent:,}",
+                    "send nothing now",
+                    "/devices?link=silent",
+                    "bad" * bool(silent),
+                ),
             ]
         )
         listed = detectors if is_all else detectors.filter(pl.col("verdict") != GOOD)
         rows = listed[self.turn_pages(self.pager, len(listed))].to_dicts()
-        self.table.show(map(_row, rows), empty="Nothing to repair." if len(detectors) else NO_DETECTORS)
+        named = labels(self.database)
+        shown = (self._row(one, named.get(one["device"], one["device"])) for one in rows)
+        self.table.show(shown, empty="Nothing to repair." if len(detectors) else NO_DETECTORS)
 
-
-def _row(one: dict[str, Any]) -> Row:
-    name = ", ".join(filter(None, [one["site"], one["lane"] and f"lane {one['lane']}"]))
-    code = 3 if one["still_faulty"] else 1 if one["verdict"] == GOOD else 2
-    where = Cell(
-        name, one["device"] or "", words.link("/device", name=one["device"], site=one["site"]), f"code-{code}"
-    )
-    wrong = Cell(
-        words.spaced(one["verdict"]) + " (has passed)" * (code == 2),
-        one["evidence"] or "",
-        tone="bad" if code == 3 else "quiet",
-    )
-    return (
-        where,
-        wrong,
-        one["since"] or words.NOTHING,
-        f"{one['days_bad']} of {one['days']}",
-        one["check"] or words.NOTHING,
-    )
+    def _row(self, one: dict[str, Any], device: str) -> Row:
+        name = ", ".join(filter(None, [one["site"], one["lane"] and f"lane {one['lane']}"]))
+        code = 3 if one["still_faulty"] else 1 if one["verdict"] == GOOD else 2
+        link = words.link("/device", name=one["device"], site=one["site"], **self.period.keys())
+        verdict = words.spaced(one["verdict"]) + " (has passed)" * (code == 2)
+        since = one["since"] and datetime.fromisoformat(one["since"]).replace(tzinfo=self.zone).timestamp()
+        return (
+            Cell(name, device, link, f"code-{code}"),
+            Cell(verdict, one["evidence"] or "", tone="bad" if code == 3 else "quiet"),
+            words.stamp(since, self.zone) if since else words.NOTHING,
+            f"{one['days_bad']} of {one['days']}",
+            one["check"] or words.NOTHING,
+        )

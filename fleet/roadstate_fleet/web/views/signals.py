@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from roadstate_agent.support.errors import UserError
+from roadstate_fleet.queries.devices import labels
 from roadstate_fleet.web import words
 from roadstate_fleet.web.address import PERIOD_KEYS
 from roadstate_fleet.web.drawings import signals as drawings
@@ -51,15 +52,17 @@ class SignalsView(View):
 
     def load(self) -> None:
         period = self.show_period(self.fleet.signals.period(self.address))
-        _, found, at = self.fleet.signals.of(period)
-        self.subtitle.words = words.joined(period, f"as of {words.clock(at, self.zone)}")
+        answer = self.fleet.signals.of(period)
+        found, self.subtitle.words = answer.found, str(answer)
         phases = found["phases"].to_dicts()
         asked = {key: self.address[key] for key in ("device", "junction", "phase") if key in self.address}
         matches = [one for one in phases if asked.items() <= _keys(one).items()]
         if phases and not matches:
             raise UserError("that approach has no greens in this period")
         rows = phases[self.turn_pages(self.pager, len(phases))]
-        self.table.show((self._row(one, one is matches[0]) for one in rows), empty=NO_SIGNALS)
+        named = labels(self.database)
+        shown = (self._row(one, named.get(one["unit"], one["unit"]), one is matches[0]) for one in rows)
+        self.table.show(shown, empty=NO_SIGNALS)
         self.diagrams.is_shown = bool(matches)
         if matches:
             chosen = matches[0]
@@ -75,7 +78,7 @@ class SignalsView(View):
             self.arrivals_title.words = f"Coordination: {_name(chosen)}"
             self.arrivals.show(drawn[1], empty="This needs a controller's log with an advance detector.")
 
-    def _row(self, one: dict[str, Any], is_chosen: bool) -> Row:
+    def _row(self, one: dict[str, Any], unit: str, is_chosen: bool) -> Row:
         link = None if is_chosen else self.address.link(**_keys(one), page=self.address.get("page"))
         share = one["split_failure_share"]
         failures = Cell(
@@ -84,7 +87,7 @@ class SignalsView(View):
         if share is None and one["over_cycles"] is not None:
             failures = Cell(words.NOTHING, f"{one['over_cycles']:,} oversaturated")
         return (
-            Cell(_name(one), one["unit"], link),
+            Cell(_name(one), unit, link, tone=None if link else "chosen"),
             f"{one['cycles']:,}",
             failures,
             words.stamp(one["worst_hour"].timestamp(), self.zone) if one["worst_hour"] else words.NOTHING,

@@ -30,9 +30,11 @@ export default {
       const right = this.width - RIGHT;
       const X = (value) => Math.round(10 * (left + ((value - x.low) / (x.high - x.low)) * (right - left))) / 10;
       const Y = (value) => Math.round(10 * (bottom - ((value - y.low) / (y.high - y.low)) * (bottom - TOP))) / 10;
-      const every = (ticks, room, each) => ticks.filter((_, at) => at % Math.ceil((ticks.length * each) / room) === 0);
-      const xTicks = every(x.ticks, right - left, 14 + 6 * Math.max(...x.ticks.map(([, text]) => text.length)));
-      return { left, right, bottom, floor, X, Y, xTicks, yTicks: every(y.ticks, bottom - TOP, 13) };
+      const tickPx = 14 + 6 * Math.max(...x.ticks.map(([, text]) => text.length));
+      const xTicks = x.ticks.filter((_, at) => at % Math.ceil((x.ticks.length * tickPx) / (right - left)) === 0);
+      let last = Infinity; // Stations are unevenly spaced, so each label is tried for room.
+      const yTicks = y.ticks.filter(([value]) => last - Y(value) >= 12 && (last = Y(value)));
+      return { left, right, bottom, floor, X, Y, xTicks, yTicks };
     },
     paths() {
       const { X, Y, bottom } = this.frame;

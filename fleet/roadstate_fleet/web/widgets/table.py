@@ -23,7 +23,7 @@ class Cell(Struct, omit_defaults=True):
     note: str = ""  # A smaller line beneath.
     link: str | None = None
     mark: str | None = None  # A shape in page.css: code-0 to code-3, perhaps with "old".
-    tone: str | None = None  # "quiet", "good" or "bad".
+    tone: str | None = None  # "quiet", "good" or "bad"; or "chosen", which marks its row.
     action: str | None = None  # Sent with the event "act".
     share: float | None = None  # The length of a bar, from 0 to 1.
 
