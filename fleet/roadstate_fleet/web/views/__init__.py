@@ -34,9 +34,9 @@ def add_pages(fleet: Fleet) -> None:
     """Gives each view its path."""
 
     def add(path: str, view: type[View]) -> None:
-        @ui.page(path, response_timeout=30)
-        async def page(request: Request) -> None:
-            await view(fleet, request.auth, request.url.query).open()
+        @ui.page(path)
+        def page(request: Request) -> None:
+            view(fleet, request.auth, request.url.query).open()
 
     for path, view in VIEWS.items():
         add(path, view)

@@ -27,7 +27,7 @@ from roadstate_fleet.web.widgets.plot import Plot
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-FIRST_LOAD_S, TICK_S, REFRESH_S = 0.1, 0.5, 2.0
+TICK_S, REFRESH_S = 0.5, 2.0
 # A view shares its process with the collector, so one that is slow to load is refreshed less often.
 REST_PER_WORK, LONGEST_REST_S = 20, 15.0
 SHORTEST_ZOOM_S = 60
@@ -65,7 +65,7 @@ class View(ABC):
         """A button was pressed. It may `ask` the view's `question`."""
         raise NotImplementedError
 
-    async def open(self) -> None:
+    def open(self) -> None:
         """Builds the page, and keeps it live."""
         with box("busy") as self._root:
             self._header = Header(self.tab, self.session.may_change)
@@ -88,8 +88,7 @@ class View(ABC):
         self._commit()
         ui.on("address", lambda event: self._arrive(str(event.args)))
         ui.timer(TICK_S, self._refresh_if_due)
-        # If the content is slow, the browser starts up meanwhile, and gets it over the socket.
-        await asyncio.wait([background_tasks.create(self.refresh())], timeout=FIRST_LOAD_S)
+        background_tasks.create(self.refresh())  # The browser starts up meanwhile.
 
     async def refresh(self) -> None:
         """Loads it all again."""
