@@ -33,12 +33,6 @@ MOTORWAY_DAYS, JUNCTION_S = 6, 8 * 3600
 PER_MESSAGE = 60  # A junction's records are long, and a message has a limit.
 
 
-def store_buses(database: Database, town: Town) -> None:
-    """Two weeks of each."""
-    for bus in units.BUSES:
-        _store_bus(database, town, bus)
-
-
 def store_roadside(database: Database, town: Town, folder: Path) -> None:
     """First trains the motorway's model, and leaves it in the folder."""
     (table := folder / "motorway.csv").write_text(traffic.training_table(town))
@@ -49,8 +43,8 @@ def store_roadside(database: Database, town: Town, folder: Path) -> None:
         _store_junction(database, town, name, folder)
 
 
-def _store_bus(database: Database, town: Town, bus: str) -> None:
-    """One bus of each route drives the early shift, and the other the late."""
+def store_bus(database: Database, town: Town, bus: str) -> None:
+    """Two weeks of it. One bus of each route drives the early shift, and the other the late."""
     present, driven = units.present_trips(town, bus), list[tuple[Trip, int]]()
     latest = list(itertools.takewhile(lambda trip: trip.times[0] < town.start, present))
     for days_ago in range(HISTORY_DAYS, -1, -1):

@@ -73,7 +73,9 @@ class RunningCity:
             (folder / name).write_text(text, encoding="utf-8")
         with Database(folder / DATABASE_FILE, create=True) as database:
             roadside = self._start(ROADSIDE, sys.executable, "-m", history.__name__, self._town.start)
-            history.store_buses(database, self._town)
+            for bus in units.BUSES:
+                self._wait(0)
+                history.store_bus(database, self._town, bus)
         while not is_listening(port):
             self._wait(0.05)
         files = ("--db", DATABASE_FILE, "--map", MAP_FILE, "--sites", SITES_FILE, "--tiles-credit", CREDIT)

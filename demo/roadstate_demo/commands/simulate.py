@@ -14,6 +14,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         device = load_module(DEVICES, name, kind="device")
         subparser = choices.add_parser(name, help=device.__doc__, description=f"Simulates {device.__doc__}.")
         subparser.set_defaults(run=device.run)
-        device.configure(subparser)
         add_example(subparser, f"roadstate simulate {name} --link /tmp/{name} --speed 10")
+        device.configure(subparser)  # It may give an example of its own.
     add_example(parser, "roadstate simulate gps --link /tmp/gps")

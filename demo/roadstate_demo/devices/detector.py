@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from roadstate_agent.estimators.freeway.samples import MAX_SITES, Sample
 from roadstate_agent.support.command_line import add_example
 from roadstate_agent.support.errors import UserError
-from roadstate_agent.support.plugins import load_module
 from roadstate_demo.detectors.lines import contact_lines, csv_lines, json_lines, pems_line
+from roadstate_demo.detectors.modbus import ModbusDetector
 from roadstate_demo.detectors.traffic import (
     FAULTS,
     INTERVAL_S,
@@ -55,8 +55,7 @@ def run(args: argparse.Namespace) -> None:
     if args.protocol == "wavetronix":
         serve(SensorBus(stations).answer, args)
     elif args.protocol.startswith("modbus"):
-        modbus = load_module("roadstate_demo.detectors", "modbus", kind="device")
-        serve(modbus.ModbusDetector(stations[0], is_tcp=args.protocol == "modbus_tcp").answer, args)
+        serve(ModbusDetector(stations[0], is_tcp=args.protocol == "modbus_tcp").answer, args)
     else:
         encoders: dict[str, Callable[[Sample], bytes]] = {
             "pems": pems_line,

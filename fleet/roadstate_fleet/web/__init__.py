@@ -1,1 +1,1 @@
-"""The page, the JSON API and the metrics. They only read the database, and all stand behind one guard."""
+"""The page, the JSON API and the metrics. All stand behind one guard."""

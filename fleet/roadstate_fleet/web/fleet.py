@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from roadstate_agent.contract.units import find_timezone
 from roadstate_agent.support.errors import UserError
 from roadstate_fleet.enrolment.folder import FleetFolder
+from roadstate_fleet.history.background import Background
 from roadstate_fleet.hotspots import maps
 from roadstate_fleet.queries import roadside
 from roadstate_fleet.queries.counters import Summary, summary
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 MOST_KEPT = 100
+LARGE_FLEET, AT_HAND_S = 1000, 15
 NOW_S = 1.5  # Just under a view's refresh, so that one viewer never sees an answer twice.
 
 
@@ -35,6 +37,25 @@ class _Answer:
     lock: threading.Lock = field(default_factory=threading.Lock)
     until: float = 0.0
     value: Any = None
+
+
+class _StatesAtHand(Background):
+    """Reading a large fleet's states would be a third of the wait for its map."""
+
+    def __init__(self, fleet: "Fleet") -> None:
+        super().__init__(fleet.database, "reading of states")
+        self._fleet = fleet
+        self.states: list[State] = []
+
+    def _run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self.states = self._fleet.states() if self._fleet.totals().devices > LARGE_FLEET else []
+                self._problems.clear()
+            except Exception as error:
+                self.states = []
+                self._report(self, error)
+            self._stop.wait(AT_HAND_S)
 
 
 class Fleet:
@@ -48,6 +69,7 @@ class Fleet:
         self._lock, self._streets_lock = threading.Lock(), threading.Lock()
         self.repairs = Standing(self, roadside.health, (roadside.STATIONS, roadside.JUNCTIONS), 7 * 24)
         self.signals = Standing(self, roadside.signals, (roadside.JUNCTIONS,), 24)
+        self.at_hand = _StatesAtHand(self)
 
     def recent(self, key: Hashable, work: Callable[[], T], for_s: float) -> T:
         """What `work` gave for this key within `for_s`. Callers that come meanwhile wait for the first.

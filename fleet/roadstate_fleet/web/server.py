@@ -96,7 +96,7 @@ def serve(database: Database, settings: PageSettings, listener: socket.socket, s
         server.should_exit |= stop.is_set()
         await serving
 
-    with fleet.repairs, fleet.signals:
+    with fleet.repairs, fleet.signals, fleet.at_hand:
         asyncio.run(run())
 
 

@@ -179,7 +179,7 @@ def gpio_source(query):
 
 def test_gpio_gives_levels_then_edges_in_time_order_and_names_a_lost_chip(monkeypatch):
     pytest.importorskip("gpiod")
-    from roadstate_demo.chip import FakeChip
+    from tests.support.chip import FakeChip
 
     chip, wire = FakeChip(closed=[27]), Wire()
     monkeypatch.setattr("gpiod.request_lines", chip.request_lines)

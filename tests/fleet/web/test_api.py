@@ -1,5 +1,7 @@
+import contextlib
 import csv
 import json
+import shutil
 import time
 
 import pytest
@@ -9,23 +11,28 @@ from google.transit.gtfs_realtime_pb2 import FeedMessage
 from prometheus_client.parser import text_string_to_metric_families
 
 from roadstate_agent.contract.records import format_time
+from roadstate_fleet.store.database import Database
 from roadstate_fleet.web import api, metrics
 from roadstate_fleet.web.fleet import Fleet
 from roadstate_fleet.web.settings import PageSettings
-from tests.support.commands import roadstate
+from tests.support.commands import roadstate, wait_until
 from tests.support.fleets import Feed
 from tests.support.pages import MARKUP, fill
 
 
-@pytest.fixture
-def client(database, tmp_path):
-    app = FastAPI()
-    api.add_routes(app, fleet := Fleet(database, PageSettings()))
-    metrics.add_route(app, fleet)
-    client = TestClient(app)
-    client.now = int(time.time())
-    fill(Feed(database, client.now), tmp_path)
-    return client
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def client(request, empty_file, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        app, folder = FastAPI(), tmp_path_factory.mktemp("api")
+        client = TestClient(app)
+        client.now, client.location = int(time.time()), shutil.copy(empty_file, folder)
+        if request.param == "postgresql":
+            client.location = stack.enter_context(request.getfixturevalue("postgres").database())
+        database = stack.enter_context(Database(client.location))
+        api.add_routes(app, fleet := Fleet(database, PageSettings()))
+        metrics.add_route(app, fleet)
+        fill(Feed(database, client.now), folder)
+        yield client
 
 
 def test_the_api_gives_what_is_stored(client, validate):
@@ -59,13 +66,17 @@ def test_the_api_gives_what_is_stored(client, validate):
     assert [phase["cycles"] for phase in get("signals", device="junction")["phases"]] == [3]
     assert {one["device"] for one in get("health", since="1d")["detectors"]} >= {"m50", "junction"}
     assert len(FeedMessage.FromString(client.get("/api/gtfs-realtime").content).entity) == 5
+    assert [one["is_position_old"] for one in get("states", device="bus-1")["states"]] == [False]
+    assert station["online"] is station["roadside"] is station["states"][0]["fresh"] is True
     assert "/api/hotspots" in client.get("/api").json()["paths"]
 
 
-def test_hotspots_are_the_rows_of_the_command_and_a_download_is_named_for_its_selection(client, location):
+def test_hotspots_are_the_rows_of_the_command_and_a_download_is_named_for_its_selection(client):
     query = {"route": "14", "min_passes": 6, "limit": 2, "hours": "0-24"}
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in query.items()]
-    printed = list(map(json.loads, roadstate("fleet", "hotspots", "--db", location, *flags).out.splitlines()))
+    printed = list(
+        map(json.loads, roadstate("fleet", "hotspots", "--db", client.location, *flags).out.splitlines())
+    )
     answer = client.get("/api/hotspots", params=query).json()
     assert answer == {"timezone": "Australia/Adelaide", "hotspots": printed}
     assert (printed[0]["name"], printed[0]["direction"], len(printed)) == ("High Street", "eastbound", 2)
@@ -114,3 +125,12 @@ def test_metrics_keep_names_as_text_and_leave_out_old_states(client):
     assert values["roadstate_state_code", "loops", "m50", "north"] == 3
     assert ("roadstate_state_code", "", "bus-1", "gps") in values
     assert ("roadstate_state_code", "", "bus-old", "gps") not in values
+
+
+def test_only_a_large_fleets_states_are_kept_at_hand(client, monkeypatch):
+    monkeypatch.setattr("roadstate_fleet.web.fleet.AT_HAND_S", 0.01)
+    monkeypatch.setattr("roadstate_fleet.web.fleet.LARGE_FLEET", 9)
+    with Database(client.location) as database, Fleet(database, PageSettings()).at_hand as at_hand:
+        assert len(wait_until(lambda: at_hand.states)) == 11
+        monkeypatch.setattr("roadstate_fleet.web.fleet.LARGE_FLEET", 10)
+        wait_until(lambda: not at_hand.states)

@@ -7,10 +7,15 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
+from roadstate_agent.contract.records import to_json
+from roadstate_agent.contract.topics import leaf_for, topic
 from roadstate_agent.estimators.congestion.fix import Fix
 from roadstate_demo.devices.gps import sentences
+from roadstate_fleet.collector.batch_writer import write_batch
+from roadstate_fleet.collector.messages import Message, Sorted
 from roadstate_fleet.enrolment.mosquitto import Logins
 from roadstate_fleet.enrolment.register import retire
+from roadstate_fleet.store.schema import devices
 from tests.support.agents import gps_stream
 from tests.support.commands import need_program, wait_until
 from tests.support.fleets import Feed, drive, record, station_record
@@ -52,15 +57,19 @@ def stranger(browser, cleanup):
 @pytest.fixture
 def crowd(full):
     """Sixty congested stations with the default name and no position, for one test."""
-    feed, names = (
-        Feed(full.database, int(time.time())),
-        [f"unit-{time.time_ns()}-{at:02}" for at in range(60)],
-    )
-    for name in names:
-        feed.live(station_record(1, device=name, site="station", state="congested", time=feed.now))
+    now, names = int(time.time()), [f"unit-{time.time_ns()}-{at:02}" for at in range(60)]
+    records = [station_record(1, device=name, site="station", state="congested", time=now) for name in names]
+    messages = [
+        Message(topic(one["device"], leaf_for(one)), to_json(one).encode(), False, now) for one in records
+    ]
+    write_batch(full.database, Sorted(messages))
     yield names
-    for name in names:
-        retire(full.database, name)
+    hide(full.database, names)
+
+
+def hide(database, names):
+    with database.write() as connection:
+        connection.execute(devices.update().where(devices.c.name.in_(names)).values(retired=time.time()))
 
 
 def log_in(page, url, password):
@@ -125,8 +134,7 @@ def test_a_count_opens_its_whole_list_and_back_or_a_shrinking_list_keeps_the_pla
     expect(page.get_by_role("heading", level=1)).to_have_text(crowd[-1])
     page.go_back()
     expect(rows(page, "Devices")).to_have_count(10)
-    for name in crowd[5:]:
-        retire(full.database, name)
+    hide(full.database, crowd[5:])
     expect(rows(page, "Devices")).to_have_count(5)
 
 
@@ -163,15 +171,10 @@ def test_a_real_agent_is_live_in_the_popup_and_its_hidden_position_is_marked_as_
     fixes = [sentences(Fix(start + at, 40, 53.2625 + at / 10_000, -6.3, 0)) for at in range(180)]
     agent.await_reading()
     terminal.write(b"".join(fixes[:60]))
+    wait_until(lambda: '"real"' in full.ask("/metrics").text.rpartition("# TYPE")[2])  # The map shares these.
     page.goto(full.url)
-
-    def is_in_sight():
-        page.get_by_role("button", name="Show all").click()
-        return page.locator(".map").evaluate(
-            "(node) => JSON.stringify(getElement(node).groups)?.includes('real/')"
-        )
-
-    wait_until(is_in_sight)
+    page.wait_for_selector(".map[data-marks]")
+    page.get_by_role("button", name="Show all").click()
     picked = click_mark(page, "real")
     expect(picked).to_contain_text("40 km/h")
     terminal.write(b"".join(fixes[60:]))
@@ -206,6 +209,7 @@ def test_a_bus_that_has_been_parked_since_opens_on_the_day_that_it_drove(page, f
 
 def test_a_station_and_a_junction_have_their_plots_and_are_live(page, full):
     page.goto(f"{full.url}/device?name=m50&hours=48")
+    expect(page.locator(".figure").first).to_contain_text("congested")
     expect(page.get_by_text(re.compile("loops: lane 2: locked on, since"))).to_be_visible()
     scatter = page.get_by_role("application", name="Plot")
     expect(scatter.locator("svg")).to_be_visible()

@@ -190,7 +190,8 @@ class View(ABC):
             ]
             self._warning.words = f"No records are arriving: {problems[0]}." if all(problems) else ""
             self.address = Address.parse(self._query, self.keys)
-            is_empty = self._welcome.is_shown = not (self.totals.devices or self.address)
+            has_reported = self.totals.devices or self.totals.counters["records"]  # They may all be retired.
+            is_empty = self._welcome.is_shown = not (has_reported or self.address)
             if not is_empty:
                 self.load()
             self._body.is_shown, self._reset.is_shown = not is_empty, False

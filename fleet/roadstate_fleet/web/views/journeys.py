@@ -44,7 +44,7 @@ class Journeys:
     def show(self, key: Hashable, series: pl.DataFrame, state: State, marked: pl.DataFrame) -> None:
         """`key` names the series, and `marked` is its marked row, if any."""
         view, period = self._view, self._view.period
-        subject = view.address.link(at=None)
+        subject, self._streets = view.address.link(at=None), view.fleet.streets()
         lines, held, made = view.recent((key, subject), lambda: self._work_out(series), for_s=10)
         for title, table, noun, (total, rows) in (
             (self._held_title, self._held, "hold-up", held),
@@ -66,7 +66,7 @@ class Journeys:
         marks = [
             replace(mark, key=NOW, unit=state.label or state.device) for mark in state_marks([state] * is_now)
         ]
-        self._map.show(view.fleet.streets(), marks, lines, empty="No positions.", subject=subject, spot=spot)
+        self._map.show(self._streets, marks, lines, empty="No positions.", subject=subject, spot=spot)
 
     def _pick(self, keys: Any) -> None:
         key = keys[0] if isinstance(keys, list) and keys else keys
@@ -110,5 +110,4 @@ class Journeys:
     def _place(self, lat: float | None, lon: float | None) -> str:
         if lat is None or lon is None:
             return "No position"
-        streets = self._view.fleet.streets()
-        return (streets and streets.name_at(lat, lon)) or f"{lat:.4f}, {lon:.4f}"
+        return (self._streets and self._streets.name_at(lat, lon)) or f"{lat:.4f}, {lon:.4f}"

@@ -25,7 +25,7 @@ LEGEND = {
     "line code-3": "crawling",
 }
 NO_PLACES = "No positions yet. A vehicle needs a fix, and a fixed unit a “position” in its configuration."
-LISTED, FLOW_KEPT_S, LARGE_FLEET = 3, 10, 1000
+LISTED, FLOW_KEPT_S = 3, 10
 
 
 class Overview(View):
@@ -51,7 +51,9 @@ class Overview(View):
                     self.streets = Table("Slowest streets now", "Where", "Takes#", compact=True)
 
     def load(self) -> None:
-        states, totals = self.fleet.states(), self.totals
+        # A large fleet is first drawn as it was some seconds ago, without its streets. The rest follows.
+        at_hand, self._has_loaded = [] if self._has_loaded else self.fleet.at_hand.states, True
+        states, totals, self.has_more = at_hand or self.fleet.states(), self.totals, bool(at_hand)
         congested, current = in_group(states, "congested"), sum(one.fresh and one.code > 0 for one in states)
         unplaced = sum(one.lat is None for one in states)
         waiting = f"{totals.backlog + totals.missing:,} on their way, {totals.lost:,} lost"
@@ -98,10 +100,7 @@ class Overview(View):
             rows = [[Cell("Nothing is current. See the hotspots", newest, "/hotspots"), ""]]
         self.worst.show(rows, empty="All is moving." if current else "No current state.")
 
-        # A large fleet's streets are coloured a moment after all else is there.
-        self.has_more = totals.devices > LARGE_FLEET and not self._has_loaded
         flows, lines = ({}, []) if self.has_more else self.recent("flow", self._flow, for_s=FLOW_KEPT_S)
-        self._has_loaded = True
         slow = [flow for flow in flows.values() if flow["code"] > 1]
         self.streets.show(map(_flow_row, slow[:LISTED]))
         self.streets_card.is_shown = bool(slow)

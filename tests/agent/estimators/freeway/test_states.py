@@ -8,7 +8,7 @@ from roadstate_agent.estimators.freeway.samples import MAX_SITES, Window
 from roadstate_agent.estimators.freeway.settings import FreewaySettings
 from roadstate_agent.models import load_model
 from roadstate_agent.support.errors import UserError
-from roadstate_demo.devices.detector import samples
+from roadstate_demo.detectors.traffic import samples
 from tests.support.commands import FakeClock, roadstate
 from tests.support.detectors import EMPTY, START, column, estimate, events, lane, traffic
 

@@ -7,7 +7,7 @@ from roadstate_agent.config import load_config
 from roadstate_agent.protocols import signal_contacts
 from roadstate_agent.sources import gpio
 from roadstate_agent.stream import build_streams
-from roadstate_demo.chip import FakeChip
+from tests.support.chip import FakeChip
 from tests.support.commands import REPOSITORY, FakeClock, wait_until
 from tests.support.junctions import blocks, observed, states, table_text
 
