@@ -4,7 +4,8 @@ import itertools
 import random
 import socket
 
-from roadstate_demo.devices import detector
+from roadstate_demo.detectors.lines import pems_line
+from roadstate_demo.detectors.traffic import samples
 from roadstate_demo.processes import free_port
 from tests.support.agents import START, drive_bytes, gps_stream
 from tests.support.commands import refusal, roadstate, wait_until
@@ -40,8 +41,8 @@ def test_several_streams_share_one_agent(broker, subscribe, terminal, start_agen
     start_agent(broker.toml + gps_stream(terminal) + loops).await_reading(2).await_log("connected")
     terminal.write(drive_bytes(20))
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        for sample in itertools.islice(detector.samples(START, site="7"), 12):
-            sender.sendto(detector.pems_line(sample).strip(), ("127.0.0.1", port))
+        for sample in itertools.islice(samples(START, site="7"), 12):
+            sender.sendto(pems_line(sample).strip(), ("127.0.0.1", port))
     wait_until(lambda: len(subscriber.payloads("state/gps")) == 2 and subscriber.payloads("state/loops/7"))
     assert [record["seq"] for record in subscriber.records()] == [1, 2, 3]
 

@@ -11,8 +11,9 @@ import pytest
 from jsonschema import ValidationError
 
 from roadstate_agent.contract import topics
-from roadstate_demo.detectors.traffic import with_fault
-from roadstate_demo.devices import detector, signal
+from roadstate_demo.detectors.lines import pems_line
+from roadstate_demo.detectors.traffic import samples, with_fault
+from roadstate_demo.devices import signal
 from roadstate_demo.terminal import Terminal
 from roadstate_fleet.queries.counters import summary
 from roadstate_fleet.store.database import Database
@@ -34,10 +35,10 @@ def capture(tmp_path_factory):
     """All that a real agent says, with a simulated receiver, station and junction."""
     need_program("mosquitto")
     folder = tmp_path_factory.mktemp("unit")
-    samples = with_fault(detector.samples(START), "stuck", lane=2, start=START + 1800, end=START + 3600)
+    stuck = with_fault(samples(START), "stuck", lane=2, start=START + 1800, end=START + 3600)
     feeds = {
         "congestion": drive_bytes(600),
-        "freeway": b"".join(map(detector.pems_line, itertools.islice(samples, 240))),
+        "freeway": b"".join(map(pems_line, itertools.islice(stuck, 240))),
         "saturation": b"".join(map(signal.scats_block, itertools.islice(signal.junction(START), 50))),
     }
     with contextlib.ExitStack() as stack:

@@ -23,8 +23,6 @@ from roadstate_demo.detectors.traffic import (
 from roadstate_demo.detectors.wavetronix import SensorBus
 from roadstate_demo.playback import add_playback_arguments, play, positive, serve
 
-__all__ = ["configure", "pems_line", "run", "samples"]
-
 PROTOCOLS = ("pems", "wavetronix", "csv", "json", "modbus_rtu", "modbus_tcp", "contacts")
 ONE_STATION = ("modbus_rtu", "modbus_tcp", "contacts")
 FIRST_SITE = 1001

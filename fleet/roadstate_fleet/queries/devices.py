@@ -213,5 +213,5 @@ def _device_of(name: str, label: str | None, online: int, link: str, rank: int |
         None if rank is None else STATES[rank],
         [(one or "").split() for one in (tasks, models, wanted)],
     )
-    fields = [*counts, problem, *lists, version, bool(is_saving), error_s, flags, health]
+    fields: list[Any] = [*counts, problem, *lists, version, bool(is_saving), error_s, flags, health]
     return Device(name, label, bool(online), link, state, bool(roadside), *fields)

@@ -40,11 +40,11 @@ def locked(idle_broker, other_site, empty_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
     location = shutil.copy(empty_file, folder)
     roadstate("fleet", "enrol", "bus", "--broker", idle_broker.url, "--dir", folder, "--db", location)
-    login = ("--username", "fleet", "--password-file", folder / "login" / "password")
+    login = ("--password-file", folder / "login" / "password")
     tiles = ("--tiles", other_site.url + "/{z}/{x}/{y}.png", "--tiles-credit", "<b>Ours")
     passwords = {PASSWORD_VARIABLE: PASSWORD, READ_PASSWORD_VARIABLE: READ_PASSWORD}
     with (
-        Served(idle_broker, location, *tiles, *login, env=passwords) as served,
+        Served(None, location, *tiles, *login, env=passwords) as served,
         Database(location) as served.database,
     ):
         yield served

@@ -171,9 +171,9 @@ def test_a_real_agent_is_live_in_the_popup_and_its_hidden_position_is_marked_as_
     fixes = [sentences(Fix(start + at, 40, 53.2625 + at / 10_000, -6.3, 0)) for at in range(180)]
     agent.await_reading()
     terminal.write(b"".join(fixes[:60]))
-    wait_until(lambda: '"real"' in full.ask("/metrics").text.rpartition("# TYPE")[2])  # The map shares these.
     page.goto(full.url)
-    page.wait_for_selector(".map[data-marks]")
+    has_it = "(node) => getElement(node).layers.marks.some((mark) => mark.unit === 'real')"
+    wait_until(lambda: page.locator(".map[data-marks]").evaluate(has_it))
     page.get_by_role("button", name="Show all").click()
     picked = click_mark(page, "real")
     expect(picked).to_contain_text("40 km/h")
