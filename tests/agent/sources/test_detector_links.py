@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -66,8 +67,8 @@ def has_a_queue(records):
     return {"free", "congested"} <= set(column(records, "state"))
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_reads_the_device_that_it_names(name, simulate):
+def example(name):
+    """Its stream's table, and the options of the simulator that it names."""
     path = REPOSITORY / "configs" / name
     config = load_config(path)
     build_streams(config, path, Clock())
@@ -76,17 +77,25 @@ def test_an_example_reads_the_device_that_it_names(name, simulate):
     options = re.sub(r"--link \S+|--speed \d+", "", options).replace(
         "5000", str(free_port(socket.SOCK_DGRAM))
     )
-    words = re.sub(r"--tcp \d+", "--tcp 0", options).split()
-    if "modbus" in name:
-        source = simulate(*words).replace("tcp:", "modbus:")
-        watch(
-            table | {"source": source, "interval_s": 1, "window_s": 5},
-            lambda got: "free" in column(got, "state"),
-        )
-    else:
-        polls = {"poll_s": 0.01, "interval_s": 30} if "wavetronix" in name else {}
-        _, records = watch(table | polls | {"source": simulate(*words, "--speed", 1000)}, has_a_queue)
-        assert max(column(records, "lanes")) == 3
+    return table, re.sub(r"--tcp \d+", "--tcp 0", options).split()
+
+
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if "modbus" not in name])
+def test_an_example_reads_the_device_that_it_names(name, simulate):
+    table, words = example(name)
+    polls = {"poll_s": 0.01, "interval_s": 30} if "wavetronix" in name else {}
+    _, records = watch(table | polls | {"source": simulate(*words, "--speed", 1000)}, has_a_queue)
+    assert max(column(records, "lanes")) == 3
+
+
+def test_the_modbus_examples_read_theirs_which_run_in_real_time(simulate):
+    def read(name):
+        table, words = example(name)
+        quick = {"source": simulate(*words).replace("tcp:", "modbus:"), "interval_s": 1, "window_s": 5}
+        return watch(table | quick, lambda got: "free" in column(got, "state"))
+
+    with ThreadPoolExecutor() as threads:
+        assert len(list(threads.map(read, [name for name in EXAMPLES if "modbus" in name]))) == 2
 
 
 @pytest.mark.parametrize("link", ["--tcp", "--udp"])
