@@ -2,7 +2,10 @@
 
 import pytest
 
+from roadstate_fleet.queries.counters import summary
+from roadstate_fleet.store.database import Database
 from tests.support.commands import roadstate
+from tests.support.fleets import Feed
 from tests.support.released import stored_records, unpacked
 
 
@@ -32,6 +35,15 @@ def test_every_record_device_and_active_alert_is_still_there(old_database):
     status = roadstate("fleet", "status", "--db", location, "--json").json
     assert {device["name"] for device in status["devices"]} == {record["device"] for record in records}
     assert "stuck_on" in str(status["alerts"])
+
+
+def test_a_record_that_comes_again_is_still_told_from_a_conflict(old_database):
+    location, (first, *_) = old_database
+    with Database(location) as database:
+        before = summary(database).counters
+        Feed(database).history([first, first | {"time": "2031-01-01T00:00:00Z"}])
+        after = summary(database).counters
+    assert [after[name] - before[name] for name in ("records", "duplicates", "conflict")] == [0, 1, 1]
 
 
 def test_the_outcome_of_a_push_is_still_known(tmp_path):

@@ -7,7 +7,7 @@ from roadstate_fleet.alerts.episodes import Episodes
 from roadstate_fleet.collector import gaps
 from roadstate_fleet.collector.changed_rows import ChangedRows
 from roadstate_fleet.collector.messages import Report, Sorted
-from roadstate_fleet.collector.records import store_records
+from roadstate_fleet.collector.records import Meanwhile, store_records
 from roadstate_fleet.collector.rereads import Undecided, drop_rereads
 from roadstate_fleet.collector.sightings import take_sightings
 from roadstate_fleet.collector.statuses import take_status
@@ -16,22 +16,24 @@ from roadstate_fleet.store.database import Database
 log = logging.getLogger(__name__)
 
 
-def write_batch(database: Database, batch: Sorted, *, notify: bool = False) -> list[Report]:
+def write_batch(
+    database: Database, batch: Sorted, *, notify: bool = False, meanwhile: Meanwhile = None
+) -> list[Report]:
     """Gives the statuses and results that are current. After an error, the same batch can be tried again."""
     while True:
         try:
-            return _write(database, batch, notify)
+            return _write(database, batch, notify, meanwhile)
         except Undecided as undecided:
             log.warning("%s", undecided)
             undecided.leave_out(batch.arrivals)
 
 
-def _write(database: Database, batch: Sorted, notify: bool) -> list[Report]:
+def _write(database: Database, batch: Sorted, notify: bool, meanwhile: Meanwhile) -> list[Report]:
     with database.write() as connection:
         changed = ChangedRows(connection)
         episodes = Episodes(connection, notify=notify)
         _load(changed, batch)
-        store_records(changed, episodes, batch.arrivals)
+        store_records(changed, episodes, batch.arrivals, meanwhile)
         current = [report for report in batch.reports if _take_report(changed, episodes, report)]
         arrivals = drop_rereads(changed, batch.arrivals)
         changed.counts["messages"] += batch.messages

@@ -1,6 +1,6 @@
 """Stores each record once, and keeps the latest state of each stream and site."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from sqlalchemy import select
@@ -26,23 +26,26 @@ from roadstate_fleet.store.schema import DeviceRow, JournalRow, SeriesRow, recor
 REORDER_S = 60.0
 LONGEST_VALIDITY_S = DAY_S
 
+Repeats = list[tuple[JournalRow, list[Arrival]]]
+Meanwhile = Callable[[], None] | None  # Called once the rows are made, and the work is the database's.
 
-def store_records(changed: ChangedRows, episodes: Episodes, arrivals: Arrivals) -> None:
+
+def store_records(changed: ChangedRows, episodes: Episodes, arrivals: Arrivals, meanwhile: Meanwhile) -> None:
     """Those that a device has sent, which also tell that it is there."""
     for (name, _), some in arrivals.items():
         _note_presence(changed.devices.get(name), some[-1], episodes)
-    add_records(changed, arrivals)
+    add_records(changed, arrivals, meanwhile)
 
 
-def add_records(changed: ChangedRows, arrivals: Arrivals) -> None:
+def add_records(changed: ChangedRows, arrivals: Arrivals, meanwhile: Meanwhile = None) -> None:
     """The rows of their devices and journals must have been loaded."""
     changed.series.load(
         f"{device}/{stream}/{site}"
         for (device, _), some in arrivals.items()
         for stream, site in {(arrival[0].stream, arrival[0].site) for arrival in some}
     )
-    repeats: list[tuple[JournalRow, list[Arrival]]] = []
-    bulk.insert(changed.connection, records, _new_rows(changed, arrivals, repeats))
+    repeats: Repeats = []
+    bulk.insert(changed.connection, records, _new_rows(changed, arrivals, repeats, meanwhile))
     if repeats:
         changed.series.save()  # They are looked for by their series.
     for journal, repeated in repeats:
@@ -50,7 +53,7 @@ def add_records(changed: ChangedRows, arrivals: Arrivals) -> None:
 
 
 def _new_rows(
-    changed: ChangedRows, arrivals: Arrivals, repeats: list[tuple[JournalRow, list[Arrival]]]
+    changed: ChangedRows, arrivals: Arrivals, repeats: Repeats, meanwhile: Meanwhile
 ) -> Iterator[bulk.Values]:
     """Counts them as stored, and adds the other arrivals to `repeats`."""
     for (name, journal_name), some in arrivals.items():
@@ -75,6 +78,8 @@ def _new_rows(
             device.stored += len(new)
             changed.counts["records"] += len(new)
             gaps.review(device, journal, held, some[-1][2].received)
+    if meanwhile:
+        meanwhile()
 
 
 def _note_presence(device: DeviceRow, arrival: Arrival, episodes: Episodes) -> None:

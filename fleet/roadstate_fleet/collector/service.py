@@ -124,15 +124,17 @@ class Collector:
         started = time.time()
         messages, decoding = self._ahead or (self._waiting.take(wait_s), None)
         self._ahead = None
-        if self._waiting.has_batch:
-            # The database takes as long over a batch as decoding one does, and needs no interpreter.
-            following = self._waiting.take(0)
-            self._ahead = following, self._decoder.submit(Sorted, following)
         if messages:
             self._store(messages, decoding)
             self._stored_through = messages[-1].received
         elif not self._waiting and not self._ahead:
             self._stored_through = started
+
+    def _decode_ahead(self) -> None:
+        """While the database works, which needs no interpreter. Any sooner, it would wait for its rows."""
+        if not self._ahead and self._waiting.has_batch:
+            following = self._waiting.take(0)
+            self._ahead = following, self._decoder.submit(Sorted, following)
 
     def _store(self, messages: list[Message], decoding: Future[Sorted] | None = None) -> None:
         try:
@@ -155,7 +157,9 @@ class Collector:
     def _ingest_patiently(self, batch: Sorted) -> list[Report]:
         while True:
             try:
-                reports = write_batch(self.database, batch, notify=bool(self._policy.channels))
+                reports = write_batch(
+                    self.database, batch, notify=bool(self._policy.channels), meanwhile=self._decode_ahead
+                )
             except Exception as error:
                 if not (problem := self.database.outage(error)):
                     raise

@@ -250,7 +250,7 @@ records = table_of(
     "records",
     "",
     # The only full index, as each costs a page for every live record. `journals.held` keeps a key unique.
-    Index("records_by_time", "series_id", "time", "journal_id", "seq", unique=True),
+    Index("records_by_time", "series_id", "time", "seq", "journal_id", unique=True),
     index_where("records_of_events", "event IS NOT NULL", "series_id", "time"),
     serial=True,
 )

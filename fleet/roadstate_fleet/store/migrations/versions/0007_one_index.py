@@ -9,4 +9,4 @@ down_revision = "0006"
 def upgrade() -> None:
     op.drop_index("records_by_key")
     op.drop_index("records_by_time")
-    op.create_index("records_by_time", "records", ["series_id", "time", "journal_id", "seq"], unique=True)
+    op.create_index("records_by_time", "records", ["series_id", "time", "seq", "journal_id"], unique=True)
