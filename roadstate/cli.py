@@ -71,6 +71,7 @@ def _warnings_on_stderr() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Gives the exit status: 2 for a user's mistake, which is one line on stderr."""
     atexit.register(gc.freeze)  # Python would look for cycles in every library before it leaves.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # Its idle threads would spin for 2**28 cycles.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")  # Results are files, whatever the locale.
     try:

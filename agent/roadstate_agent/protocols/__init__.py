@@ -4,7 +4,6 @@ Every protocol gives the same observations however its input is cut into chunks,
 use instead of raising, and keeps a bounded buffer.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from typing import Any, ClassVar, Generic, TypeVar
@@ -16,7 +15,6 @@ from roadstate_agent.support.settings import NoSettings
 Observation = TypeVar("Observation")
 
 MAX_LINE_BYTES = 4096
-_LINE_END = re.compile(rb"[\r\n]+")
 
 
 class Protocol(ABC, Generic[Observation]):
@@ -60,9 +58,9 @@ class LineProtocol(Protocol[Observation]):
         """One line that is not empty. A ValueError counts it as bad."""
 
     def feed(self, data: bytes) -> list[Observation]:
-        *lines, partial = _LINE_END.split(self._partial + data)
+        *lines, partial = (self._partial + data + b".").splitlines()  # The dot keeps an empty last one.
         # One byte over the limit is enough to refuse the line when its end comes.
-        self._partial = partial[: MAX_LINE_BYTES + 1]
+        self._partial = partial[:-1][: MAX_LINE_BYTES + 1]
         observations: list[Observation] = []
         for line in lines:
             if len(line) > MAX_LINE_BYTES:

@@ -11,13 +11,14 @@ a repeat only if it comes more often than its cycle fits into that minute.
 
 import contextlib
 import re
+import sys
 from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from roadstate_agent.estimators.saturation.cycles import MAX_SITES, Cycle
+from roadstate_agent.estimators.saturation.cycles import Cycle
 from roadstate_agent.estimators.saturation.strays import Strays
 from roadstate_agent.protocols import LineProtocol
 from roadstate_agent.support.clock import Clock
@@ -28,25 +29,35 @@ HEADING = re.compile(
     rb"(\d\d?)-([A-Za-z]{3})[A-Za-z]*-(\d{4})\s+(\d\d?):(\d\d)(?::(\d\d))?\s+SS\s*(\d{1,4}).{0,60}?"
     rb"CL\D{0,4}(\d{1,3})\D"
 )
-_LANE = rb"(?:\s*(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})|\s*-\s+-)\s*[!>*]"
-_APPROACH = re.compile(
-    rb"\s*(\d{1,5})\s+S\s*(\d{1,4})\s[^!>]{0,12}?(\d{1,3})[!>*]" + 4 * _LANE + rb"\s*\d*\s*"
-)
+_BARS = bytes.maketrans(b">*", b"!!")  # Any of the three ends a cell. In the first, a star is also a flag.
+_APPROACH = re.compile(rb"\s*(\d{1,5})\s+S\s*(\d{1,4})\s.{0,12}?(\d{1,3})")
+_LANE = re.compile(rb"\s*(?:(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})|-\s+-)\s*")
 _SKIPPED = re.compile(rb"\s*(?:\d+\s+L[\s\d]|Int\s|(?:\xef\xbb\xbf)?Strategic Monitor|End of File)")
 _SPLITS = re.compile(rb"\s*[A-Z]\d?=")
 EPOCH = datetime(1970, 1, 1)
 BLOCKS_REMEMBERED = 500
 MAX_ROWS_IN_BLOCK = 200
 LINES_BEFORE_DIAGNOSIS = 20
+MAX_ROW_BYTES = 200
+CELLS_REMEMBERED = 4096  # Looking a cell up is several times as quick as parsing it.
 
-# Looking a cell up is several times as quick as parsing it.
-_NUMBERS = {b"%0*d" % (width, number): number for width in (1, 2, 3) for number in range(10**width)}
+Approach = tuple[tuple[str, ...], int]  # The names of its four lanes, and its green.
+Values = tuple[int, ...]  # A lane's count, saturation and converted flow; empty for an absent one.
 
 
-@lru_cache(maxsize=MAX_SITES)
-def _lanes_of(intersection: bytes, approach: bytes) -> list[tuple[str, int]]:
-    """Each lane's name, and the place of its first cell."""
-    return [(f"{int(intersection)}-{int(approach)}-{lane + 1}", 3 * lane) for lane in range(4)]
+@lru_cache(maxsize=CELLS_REMEMBERED)
+def _approach(cell: bytes) -> Approach | None:
+    if not (found := _APPROACH.fullmatch(cell)):
+        return None
+    intersection, approach, green_s = map(int, found.groups())
+    return tuple(sys.intern(f"{intersection}-{approach}-{lane}") for lane in range(1, 5)), green_s
+
+
+@lru_cache(maxsize=CELLS_REMEMBERED)
+def _lane(cell: bytes) -> Values:
+    if not (found := _LANE.fullmatch(cell)):
+        raise ValueError("not a lane")
+    return (int(found[2]), int(found[1]), int(found[3])) if found[1] else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,9 +76,9 @@ class StrategicMonitor(LineProtocol[Cycle]):
     def __init__(self, settings: Any = None, clock: Clock | None = None) -> None:
         super().__init__(settings, clock)
         self._local_time = LocalTime(self.settings.timezone, clock)
-        # Time, local time, cycle length and subsystem of the open block.
-        self._block: tuple[float, float, int, str] | None = None
-        self._approaches: set[tuple[bytes, bytes]] = set()
+        # The open block's time and cycle length, and the fields with which each of its Cycles ends.
+        self._block: tuple[float, int, tuple[object, ...]] | None = None
+        self._approaches: set[str] = set()
         self._cycles: list[Cycle] = []
         self._rows_seen: list[int] = []
         self._recent: OrderedDict[tuple[float, bytes], list[int]] = OrderedDict()
@@ -77,8 +88,9 @@ class StrategicMonitor(LineProtocol[Cycle]):
 
     def parse(self, line: bytes) -> list[Cycle]:
         self._lines_since_heading += 1
-        if row := _APPROACH.fullmatch(line):
-            self._read_approach(row)
+        cells = line.translate(_BARS).rsplit(b"!", 5)
+        if len(cells) == 6 and len(line) < MAX_ROW_BYTES and (approach := _approach(cells[0])):
+            self._read_approach(approach, cells)
         elif _SKIPPED.match(line):
             if self._approaches and line.lstrip().startswith(b"Int"):  # The next block has lost its heading.
                 self._cut_block()
@@ -125,7 +137,8 @@ class StrategicMonitor(LineProtocol[Cycle]):
             stamp = datetime(int(year), 1 + MONTHS.index(month.lower()), int(day), hour, minute, second)
             self._stamp = written, self._local_time.to_epoch(stamp), (stamp - EPOCH).total_seconds()
         _, time, local_time = self._stamp
-        self._block = time, local_time, int(cycle_s), subsystem.decode()
+        rest = None, None, None, None, None, local_time, subsystem.decode(), False, True, False, ()
+        self._block = time, int(cycle_s), rest
         self._approaches, self._lines_since_heading = set(), 0
         if (time, subsystem) in self._recent:
             self.counts["repeated_minutes"] += 1
@@ -133,34 +146,28 @@ class StrategicMonitor(LineProtocol[Cycle]):
             self._recent.popitem(last=False)
         self._rows_seen = self._recent.setdefault((time, subsystem), [])
 
-    def _read_approach(self, row: re.Match[bytes]) -> None:
-        intersection, approach, green, *lanes = values = row.groups()
+    def _read_approach(self, approach: Approach, cells: list[bytes]) -> None:
+        lanes = _lane(cells[1]), _lane(cells[2]), _lane(cells[3]), _lane(cells[4])
+        if cells[5].strip().strip(b"0123456789"):
+            raise ValueError("it ends in more than a number")
         if not self._block or len(self._rows_seen) >= MAX_ROWS_IN_BLOCK:
             self.counts["rows_without_heading"] += 1
             return
-        time, local_time, cycle_s, subsystem = self._block
-        identity = hash((values, cycle_s))
-        if self._rows_seen.count(identity) * max(cycle_s, 1) >= 60:
+        (sites, green_s), (time, cycle_s, rest) = approach, self._block
+        identity = hash((sites[0], green_s, cycle_s, lanes))
+        if identity in self._rows_seen and self._rows_seen.count(identity) * max(cycle_s, 1) >= 60:
             self.counts["duplicate_rows"] += 1
             return
-        if (intersection, approach) in self._approaches:
+        if sites[0] in self._approaches:
             self._cut_block()
             self.counts["rows_without_heading"] += 1
             return
-        self._approaches.add((intersection, approach))
+        self._approaches.add(sites[0])
         self._rows_seen.append(identity)
-        green_s = _NUMBERS[green]
-        rest = None, None, None, None, None, local_time, subsystem, False, True, False, ()
-        for site, at in _lanes_of(intersection, approach):
-            if lanes[at]:
-                saturation, count, flow = (
-                    _NUMBERS[lanes[at]],
-                    _NUMBERS[lanes[at + 1]],
-                    _NUMBERS[lanes[at + 2]],
-                )
-                self._cycles.append(
-                    Cycle._make((site, time, green_s, cycle_s, count, saturation, flow, *rest))
-                )
+        for place, values in enumerate(lanes):
+            if values:
+                fields = (sites[place], time, green_s, cycle_s) + values + rest  # noqa: RUF005
+                self._cycles.append(tuple.__new__(Cycle, fields))  # In half the time that `Cycle` takes.
 
 
 PROTOCOL = StrategicMonitor

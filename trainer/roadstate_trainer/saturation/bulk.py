@@ -1,9 +1,9 @@
 """The agent's estimator for history: the same features, but a lane's forecasts are made many at a time."""
 
 import json
-import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,26 +13,32 @@ from roadstate_agent.estimators.saturation import forecast
 from roadstate_agent.estimators.saturation.cycles import LIMITS, OVER_ABOVE, Cycle
 from roadstate_agent.estimators.saturation.estimator import SaturationEstimator
 from roadstate_agent.estimators.saturation.features import History
-from roadstate_agent.estimators.saturation.forecast import HALF, Forecast, Forecaster
-from roadstate_agent.estimators.saturation.lanes import Green
+from roadstate_agent.estimators.saturation.forecast import HALF, Forecast, Forecaster, Outcomes
 from roadstate_agent.models import Model, table_predictor
+from roadstate_trainer.export import Floats
 
-Floats = NDArray[np.float64]
-BulkPredictor = Callable[[Floats], Floats]
+Columns = NDArray[np.float32]  # [feature, row]
+BulkPredictor = Callable[[Columns], Floats]  # Gives [output, row].
 CYCLES_AT_ONCE = 10_000
 
 
-def with_all_outcomes(values: Floats, outcomes: Sequence[tuple[Floats, Floats]]) -> Floats:
-    """`with_outcomes` for rows of values. Gives [field, row, cycle ahead]."""
-    values = np.floor(10 * values.clip(0, LIMITS["saturation"]) + HALF) / 10
-    found = [
-        bands[:, edges.searchsorted(one, "right")]
-        for one, (edges, bands) in zip(values.T, outcomes, strict=True)
-    ]
-    below, above, chances = np.transpose(found, (1, 2, 0))
-    return np.array(
-        [values, np.floor(np.maximum(values - below, 0)), np.floor(values + above + 0.95), chances]
-    )
+class Bands:
+    """`with_outcomes`, for many rows of values."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        edges = zip_longest(*(edges for edges, *_ in outcomes), fillvalue=np.inf)
+        self._edges = np.reshape(list(edges), (-1, len(outcomes), 1))
+        self._bands = np.hstack([bands for _, *bands in outcomes])
+        self._firsts = np.c_[np.cumsum([0, *(len(edges) + 1 for edges, *_ in outcomes[:-1])])]
+
+    def around(self, values: Floats) -> Floats:
+        """From [cycle ahead, row], gives [field, cycle ahead, row]."""
+        values = np.floor(10 * values.clip(0, LIMITS["saturation"]) + HALF) / 10
+        places = self._firsts + (values >= self._edges).sum(axis=0, dtype=np.int16)
+        below, above, chances = self._bands.take(places, axis=1)
+        return np.array(
+            [values, np.floor(np.maximum(values - below, 0)), np.floor(values + above + 0.95), chances]
+        )
 
 
 def _as_lists(values: Floats, lows: Floats, highs: Floats, chances: Floats) -> Iterable[Forecast]:
@@ -42,7 +48,7 @@ def _as_lists(values: Floats, lows: Floats, highs: Floats, chances: Floats) -> I
 
 
 def _one_by_one(predict: Callable[[list[float]], list[float]]) -> BulkPredictor:
-    return lambda rows: np.array(list(map(predict, rows.tolist())))
+    return lambda columns: np.transpose(list(map(predict, columns.T.tolist())))
 
 
 def _trees(trees: list[Any]) -> BulkPredictor:
@@ -60,16 +66,19 @@ def _trees(trees: list[Any]) -> BulkPredictor:
 
     for tree in trees:
         add(tree, [])
-    features, thresholds = np.array([at for at, _ in tests], int), np.array([[limit] for _, limit in tests])
-    values, depth = np.array([value for value, _ in leaves]), max(len(path) for _, path in leaves)
-    paths = np.array([path + [-1] * (depth - len(path)) for _, path in leaves], int).reshape(len(leaves), -1)
+    features = np.array([at for at, _ in tests], int)
+    thresholds = np.c_[[limit for _, limit in tests]]
+    if (thresholds.astype(np.float32) == thresholds).all():  # As the trainer writes them, and twice as quick.
+        thresholds = thresholds.astype(np.float32)
+    values = np.array([value for value, _ in leaves])
+    paths = np.array(list(zip_longest(*([-1, *path] for _, path in leaves), fillvalue=-1)))
 
-    def total(rows: Floats) -> Floats:
-        is_left = np.packbits(np.ascontiguousarray(rows.T)[features] <= thresholds.reshape(-1, 1), axis=1)
+    def total(columns: Columns) -> Floats:
+        is_left = np.packbits(columns.take(features, axis=0) <= thresholds, axis=1)
         passed = np.full((2 * len(tests) + 1, is_left.shape[1]), 255, np.uint8)  # The last pads a short path.
         passed[:-1:2], passed[1::2] = is_left, ~is_left
-        reached = np.unpackbits(np.bitwise_and.reduce(passed[paths], axis=1), axis=1, count=len(rows))
-        sums: Floats = np.einsum("l,lr->r", values, reached)
+        reached = np.bitwise_and.reduce(passed.take(paths, axis=0))
+        sums: Floats = np.einsum("l,lr->r", values, np.unpackbits(reached, axis=1, count=columns.shape[1]))
         return sums
 
     return total
@@ -79,14 +88,21 @@ def bulk_predictor(table: dict[str, Any]) -> BulkPredictor:
     """For the tables of the default method. Any other is run as the agent runs it."""
     if table["kind"] == "sum":
         parts = list(map(bulk_predictor, table["parts"]))
-        return lambda rows: np.sum([part(rows) for part in parts], axis=0)
+        return lambda columns: np.sum([part(columns) for part in parts], axis=0)
     if table["kind"] == "linear":
-        weights = np.array(table["weights"])
-        # einsum uses no threads, which at this size would only spin.
-        return lambda rows: np.einsum("rf,of->ro", rows, weights) + table["biases"]
+        weights, biases = np.array(table["weights"], float), np.c_[table["biases"]]
+        return lambda columns: weights @ columns + biases
     if table["kind"] == "trees" and not table["softmax"]:
-        totals = [_trees(trees) if trees else lambda rows: np.zeros(len(rows)) for trees in table["outputs"]]
-        return lambda rows: np.transpose([total(rows) for total in totals]) + table["base"]
+        totals = {at: _trees(trees) for at, trees in enumerate(table["outputs"]) if trees}
+        base = np.c_[table["base"]].astype(float)
+
+        def predict(columns: Columns) -> Floats:
+            sums: Floats = base.repeat(columns.shape[1], axis=1)
+            for at, total in totals.items():
+                sums[at] += total(columns)
+            return sums
+
+        return predict
     return _one_by_one(table_predictor(table))
 
 
@@ -97,7 +113,7 @@ def _tables_in(data: bytes) -> dict[str, Any]:
 
 
 class BulkForecaster(Forecaster):
-    """Its inputs are packed as float32, which is also how the agent rounds them."""
+    """Runs the tables of a `.json` model on many rows at once."""
 
     def __init__(self, model: Model, site: str, history_of: Callable[[str], History]) -> None:
         super().__init__(model, site, history_of)
@@ -105,18 +121,14 @@ class BulkForecaster(Forecaster):
         self._predict_all = (
             bulk_predictor(_tables_in(model.data)[site]) if has_tables else _one_by_one(self._predict)
         )
-        self._bands = [(np.array(edges), np.array(bands)) for edges, *bands in self._outcomes]
-        self._pack = struct.Struct(f"{len(model.features)}f").pack
+        self._bands = Bands(self._outcomes)
 
-    def inputs(self, green: Green, own_features: list[float]) -> Any:
-        return self._pack(*super().inputs(green, own_features))
+    def published(self, rows: Sequence[bytes]) -> Floats:
+        """[field, row, cycle ahead], with the fields of a Forecast."""
+        columns = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1).T.copy()
+        return self._bands.around(self._predict_all(columns)).swapaxes(1, 2)
 
-    def published(self, rows: Sequence[Any]) -> Floats:
-        """As `with_all_outcomes` gives them."""
-        features = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), -1).astype(float)
-        return with_all_outcomes(self._predict_all(features), self._bands)
-
-    def forecasts(self, rows: Sequence[Any]) -> Iterable[Forecast]:
+    def forecasts(self, rows: Sequence[bytes]) -> Iterable[Forecast]:
         return _as_lists(*self.published(rows))
 
 

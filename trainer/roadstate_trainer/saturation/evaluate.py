@@ -13,7 +13,8 @@ from roadstate_agent.estimators.saturation.lanes import Green, SaturationSetting
 from roadstate_agent.estimators.saturation.live_lane import LiveLane
 from roadstate_agent.models import Model
 from roadstate_agent.support.errors import UserError
-from roadstate_trainer.saturation.bulk import BulkEstimator, Floats
+from roadstate_trainer.export import Floats
+from roadstate_trainer.saturation.bulk import BulkEstimator
 from roadstate_trainer.saturation.history import Input, settings_of
 from roadstate_trainer.saturation.options import Reading
 from roadstate_trainer.saturation.replay import records_of
@@ -50,7 +51,7 @@ class _Keeping(BulkEstimator):
             self._greens[lane.site].fromlist([green[TIME], green[SATURATION], self.faults.get(lane.site, 0)])
         return {"site": lane.site}
 
-    def _forecast(self, forecaster: Any, records: Sequence[Record], inputs: Sequence[Any]) -> None:
+    def _forecast(self, forecaster: Any, records: Sequence[Record], inputs: Sequence[bytes]) -> None:
         self._published[records[0]["site"]].append(forecaster.published(inputs).astype(np.float32))
 
 

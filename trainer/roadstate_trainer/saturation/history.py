@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -134,17 +134,18 @@ class Input:
         protocol = StrategicMonitor(ScatsSettings(timezone=self._options.timezone or zone))
         protocol.counts = self.counts
         # Each lane's last two times, as two regions may use one subsystem number.
-        latest: dict[str, tuple[float, float]] = {}
+        latest: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=2))
         for path in self._tracked(paths):
             # A wrong date at the end of one file must not cover all later files.
             covered = {
-                site: last if last - before < FAR_S else before for site, (before, last) in latest.items()
+                site: times[-1] if times[-1] - times[0] < FAR_S else times[0]
+                for site, times in latest.items()
             }
             for cycles in cycles_in(path, protocol):
-                fresh = [cycle for cycle in cycles if cycle.time >= covered.get(cycle.site, 0)]
+                fresh = [cycle for cycle in cycles if cycle.time >= covered.get(cycle.site, 0.0)]
                 self.counts["cycles_in_an_earlier_file"] += len(cycles) - len(fresh)
                 for cycle in fresh:
-                    latest[cycle.site] = latest.get(cycle.site, (0, cycle.time))[1], cycle.time
+                    latest[cycle.site].append(cycle.time)
                 if fresh and not fresh[-1].ends_block:
                     fresh[-1] = fresh[-1]._replace(ends_block=True)
                 yield fresh

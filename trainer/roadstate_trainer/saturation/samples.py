@@ -1,6 +1,5 @@
 """Runs the lanes of one junction through the agent's features, in the order in which they were read."""
 
-import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -10,18 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadstate_agent.contract.units import DAY_S
-from roadstate_agent.estimators.saturation.features import (
-    FEATURES,
-    NEIGHBOURS,
-    History,
-    add_neighbours,
-    padded,
-)
+from roadstate_agent.estimators.saturation.features import FEATURES, NEIGHBOURS, History, Neighbours
 from roadstate_trainer.saturation.profiles import Profiles
 from roadstate_trainer.saturation.scores import exponential_average
 from roadstate_trainer.saturation.series import COUNT, GREEN_S, ORDER, SATURATION, Series
 
-_pack_float32 = struct.Struct(f"{len(FEATURES)}f").pack
 ROWS_AT_ONCE = 10_000
 # The lanes nearest by name that are tried as neighbours, which keeps a huge junction linear in time.
 CANDIDATES = 24
@@ -74,7 +66,7 @@ def make_samples(lanes: list[Series]) -> list[Samples]:
     states = [
         (
             histories[lane.site],
-            padded([(histories[site], means) for site, means in named.items()]),
+            Neighbours([(histories[site], means) for site, means in named.items()]),
             Profiles(lane, lane.split),
             bytearray(),
         )
@@ -92,11 +84,10 @@ def make_samples(lanes: list[Series]) -> list[Samples]:
             history, neighbours, profiles, values = states[owner]
             if (day := green[1] // DAY_S) != days[owner]:
                 days[owner], history.profile = day, profiles.profile(without_day=day).tolist()
-            waiting.append((history.add(*green), green[0], neighbours, values))
+            waiting.append((history.add(green), green[0], neighbours, values))
             if is_last:
                 for row, time, neighbours, values in waiting:
-                    add_neighbours(row, time, neighbours)
-                    values += _pack_float32(*row)
+                    values += neighbours.complete(row, time)
                 waiting.clear()
     return [
         Samples(lane, np.frombuffer(state[-1], np.float32).reshape(-1, len(FEATURES)), named)

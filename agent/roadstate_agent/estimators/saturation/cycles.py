@@ -113,4 +113,4 @@ def is_site_name(text: str) -> bool:
 
 def state_of(saturation: float) -> str:
     """`under`, `near` or `over`."""
-    return STATES[(saturation >= NEAR_FROM) + (saturation > OVER_ABOVE)]
+    return STATES[0 if saturation < NEAR_FROM else 1 if saturation <= OVER_ABOVE else 2]

@@ -75,8 +75,9 @@ class SaturationEstimator(Estimator[Cycle]):
         if self._restored and not self.is_recalling:
             self._resume(self._restored)
         records: list[Record] = []
-        waiting: list[tuple[Forecaster, Record, Green, list[float]]] = []
-        due: dict[Forecaster, list[tuple[Record, list[float]]]] = defaultdict(list)
+        waiting: list[tuple[Forecaster, Green, bytes]] = []
+        due: dict[Forecaster, list[Record]] = defaultdict(list)
+        inputs: dict[Forecaster, list[bytes]] = defaultdict(list)
         unmodelled: list[tuple[Record, float, float]] = []
         cycle = None
         for cycle in observations:
@@ -89,18 +90,19 @@ class SaturationEstimator(Estimator[Cycle]):
                 green = lane.measure(cycle)
                 record = self._publish(cycle, lane, green, is_exact, records)
                 if not lane.fault:
-                    features = lane.history.add(*green)
-                    if lane.forecaster:
-                        waiting.append((lane.forecaster, record, green, features))
+                    features = lane.history.add(green)
+                    if forecaster := lane.forecaster:
+                        due[forecaster].append(record)
+                        waiting.append((forecaster, green, features))
                     else:
                         unmodelled.append((record, lane.history.average, lane.history.spread))
             if cycle.ends_block:
-                for forecaster, record, green, features in waiting:
-                    due[forecaster].append((record, forecaster.inputs(green, features)))
+                for forecaster, green, features in waiting:
+                    inputs[forecaster].append(forecaster.inputs(green, features))
                 waiting.clear()
         # A lane at a time, so that a backlog finds that lane's model in the processor's cache.
-        for forecaster, rows in due.items():
-            self._forecast(forecaster, *zip(*rows, strict=True))
+        for forecaster, rows in inputs.items():
+            self._forecast(forecaster, due[forecaster][: len(rows)], rows)
         if unmodelled:
             some, averages, spreads = zip(*unmodelled, strict=True)
             _fill(some, self._provisional(averages, spreads))
@@ -171,7 +173,7 @@ class SaturationEstimator(Estimator[Cycle]):
             if lane := self._lanes.get(lane_key(site)):
                 lane.restore(saved)
 
-    def _forecast(self, forecaster: Forecaster, records: Sequence[Record], inputs: Sequence[Any]) -> None:
+    def _forecast(self, forecaster: Forecaster, records: Sequence[Record], inputs: Sequence[bytes]) -> None:
         _fill(records, forecaster.forecasts(inputs))
 
     def _provisional(self, averages: Sequence[float], spreads: Sequence[float]) -> Iterable[Forecast]:
@@ -237,7 +239,7 @@ class SaturationEstimator(Estimator[Cycle]):
                 )
                 record["split_failure"] = min(cycle.green_occupancy, cycle.red_occupancy) >= FAILED_FROM
         records.append(record)
-        records += lane.events(record, has_switched=cycle.has_switched)
+        records += lane.events(record, cycle.has_switched)
         if cycle.phases:
             record["phases"] = list(map(self._phase, cycle.phases))
         return record

@@ -1,19 +1,25 @@
-"""What the default forecast knows of a lane after each green: its past, its usual week, its neighbours."""
+"""What the default forecast knows of a lane after each green: its past, its usual week, its neighbours.
 
+Features are packed as float32, which is how every runtime must see them.
+"""
+
+from array import array
 from collections.abc import Sequence
+from struct import Struct
 
 from roadstate_agent.contract.units import DAY_S
+from roadstate_agent.estimators.saturation.lanes import Green
 
 AVERAGE_WEIGHT = 0.2
-SLOT_S = 900
+SLOT_S = 900.0
 WEEK_SLOTS = 7 * 96
 # 1970 began on a Thursday, and a profile begins on Monday.
 FIRST_SLOT = 3 * 96
 # After a longer break the lane's past says less than its usual week.
-FORGET_AFTER_S = 3 * 3600
-LONGEST_S = 240
+FORGET_AFTER_S = 3 * 3600.0
+LONGEST_S = 240.0
 NEIGHBOURS = 6
-NEIGHBOUR_STALE_S = 900
+NEIGHBOUR_STALE_S = 900.0
 
 # Name and unit. `avg20` is an exponential average that gives the newest green a weight of 20%.
 OWN_FEATURES = {
@@ -36,6 +42,10 @@ FEATURES = OWN_FEATURES | {
     f"neighbour{number}_{name}": unit for number in range(1, NEIGHBOURS + 1) for name, unit in SHARED.items()
 }
 
+# In two parts, as Python passes up to 30 values without making a list of them.
+_pack_first, _pack_second = Struct("26f").pack, Struct(f"{len(OWN_FEATURES) - 26}f").pack
+_pack_shared = Struct(f"{len(SHARED)}f").pack
+
 
 class History:
     """One lane's sound greens so far."""
@@ -44,36 +54,30 @@ class History:
         self.time = -float("inf")
         self.average = 0.0
         self.spread = 0.0  # The average distance of a green from the average before it.
-        self.shared: tuple[float, ...] = ()  # See SHARED.
+        self.shared = b""  # See SHARED.
         self.profile: Sequence[float] | None = None  # The usual saturation in each of the week's slots.
         self._state: tuple[float, ...] = ()
         self._usual_state: tuple[float, ...] = ()
 
-    def add(
-        self,
-        time: float,
-        local_time: float,
-        now: float,
-        green: float,
-        cycle: float,
-        count: float,
-        flow: float,
-    ) -> list[float]:
-        """Takes a green whose saturation is `now`, and gives OWN_FEATURES."""
+    def add(self, newest: Green) -> bytes:
+        """Gives OWN_FEATURES."""
+        time, local_time, now, green, cycle, count, flow = newest
+        # Python is far quicker with two floats than with a float and an integer, so all here are floats.
+        now, green, cycle, count, flow = float(now), float(green), float(cycle), float(count), float(flow)
         # A green that rests for an hour at night must not throw a linear model.
-        rate = 100 * count / (green if green > 1 else 1)
+        rate = 100.0 * count / (green if green > 1.0 else 1.0)
         if green > LONGEST_S:
             count, flow, green = count * LONGEST_S / green, flow * LONGEST_S / green, LONGEST_S
         cycle = cycle if cycle < LONGEST_S else LONGEST_S
-        capped, empty = now if now < 60 else 60, 0 if now else 100
-        high = 100 if now > 90 else 0
+        capped, empty = now if now < 60.0 else 60.0, 100.0 if now == 0.0 else 0.0
+        high = 100.0 if now > 90.0 else 0.0
         usual, usual_soon = self._usual(local_time, now)
         elapsed = time - self.time
-        if not 0 <= elapsed <= FORGET_AFTER_S:
+        if elapsed < 0.0 or elapsed > FORGET_AFTER_S:
             elapsed, start = cycle, (now + usual) / 2
             self._state = (
-                *(now, now, now, now, start, start, 12, capped, capped, high, empty),
-                *(-1, count, count, count, flow, rate, green, green, green, cycle, 0, 10),
+                *(now, now, now, now, start, start, 12.0, capped, capped, high, empty),
+                *(-1.0, count, count, count, flow, rate, green, green, green, cycle, 0.0, 10.0),
             )
             self._usual_state = usual, usual, usual
         (
@@ -82,8 +86,8 @@ class History:
         ) = self._state  # fmt: skip
         usual20, usual5, usual1 = self._usual_state
         # SCATS prints a green again when the junction's own cycle has run late.
-        repeat = 1 if now == lag1 and green == green1 and count == count1 and now else 0
-        since = 0 if repeat else since + (since < 30)
+        repeat = 1.0 if now == lag1 and green == green1 and count == count1 and now else 0.0
+        since = 0.0 if repeat else since + 1.0 if since < 30.0 else since
         repeats += 0.05 * (repeat - repeats)
         spread += 0.1 * (abs(now - avg20) - spread)
         avg50 += 0.5 * (now - avg50)
@@ -108,24 +112,27 @@ class History:
             count, count50, count20, count5, flow20, rate20, green, green1, green20, cycle, repeats, since,
         )  # fmt: skip
         self._usual_state = usual20, usual5, usual1
-        self.time, self.average, self.spread, self.shared = time, avg20, spread, (now, avg20, count, green)
+        self.time, self.average, self.spread = time, avg20, spread
+        self.shared = _pack_shared(now, avg20, count, green)
         deviation = now - avg20
-        return [
+        return _pack_first(
             now, lag1, lag2,
-            avg50, avg20, avg5, avg1, deviation, spread, spread * deviation / 20,
-            now - capped, now - 100 if now > 100 else 0,
-            avg20 - 30 if avg20 > 30 else 0, avg20 - 70 if avg20 > 70 else 0, now * avg20 / 100,
+            avg50, avg20, avg5, avg1, deviation, spread, spread * deviation / 20.0,
+            now - capped, now - 100.0 if now > 100.0 else 0.0,
+            avg20 - 30.0 if avg20 > 30.0 else 0.0, avg20 - 70.0 if avg20 > 70.0 else 0.0, now * avg20 / 100.0,
             capped20, capped5, high30, empty, empty20,
             count, count50, count20, count5, flow, flow20,
+        ) + _pack_second(
             rate, rate20,
-            green, green1, green2, green20, now * green / 100 / (count + 1),
-            cycle, cycle - cycle1, elapsed if elapsed < 2 * LONGEST_S else 2 * LONGEST_S,
-            100 * repeat, repeat * deviation, repeats * deviation, (green - green20) * deviation / 20,
+            green, green1, green2, green20, now * green / 100.0 / (count + 1.0),
+            cycle, cycle - cycle1, elapsed if elapsed < 2.0 * LONGEST_S else 2.0 * LONGEST_S,
+            100.0 * repeat, repeat * deviation, repeats * deviation, (green - green20) * deviation / 20.0,
             since,
             usual, usual_soon, usual20, usual5, usual1,
-            usual * now / 100, usual * avg20 / 100, usual * avg5 / (usual5 + 5), usual * avg1 / (usual1 + 5),
-            local_time % DAY_S / 3600,
-        ]  # fmt: skip
+            usual * now / 100.0, usual * avg20 / 100.0,
+            usual * avg5 / (usual5 + 5.0), usual * avg1 / (usual1 + 5.0),
+            local_time % DAY_S / 3600.0,
+        )  # fmt: skip
 
     def _usual(self, local_time: float, saturation: float) -> tuple[float, float]:
         profile = self.profile
@@ -133,22 +140,23 @@ class History:
             return saturation, saturation
         # A slot's value is that of its middle.
         place = local_time / SLOT_S + FIRST_SLOT - 0.5
-        slot, part = int(place) % WEEK_SLOTS - WEEK_SLOTS, place % 1
+        slot, part = int(place) % WEEK_SLOTS - WEEK_SLOTS, place % 1.0
         first, second, third = profile[slot], profile[slot + 1], profile[slot + 2]
         return first + part * (second - first), second + part * (third - second)
 
 
-# Another lane of the junction, and the means of what it shares.
-Neighbour = tuple[History, Sequence[float]]
+class Neighbours:
+    """Other lanes of the junction, each with the means of what it shares."""
 
+    def __init__(self, lanes: Sequence[tuple[History, Sequence[float]]]) -> None:
+        self._lanes = [(history, array("f", means).tobytes()) for history, means in lanes]
+        self._absent = _pack_shared(*[0] * len(SHARED)) * (NEIGHBOURS - len(lanes))
 
-def padded(neighbours: Sequence[Neighbour]) -> list[Neighbour]:
-    """Made up to NEIGHBOURS with silent ones."""
-    return [*neighbours, *[(History(), [0.0] * len(SHARED))] * (NEIGHBOURS - len(neighbours))]
-
-
-def add_neighbours(features: list[float], time: float, neighbours: Sequence[Neighbour]) -> None:
-    """Completes FEATURES with each neighbour's latest green, or its means while it is silent or broken."""
-    oldest, newest = time - NEIGHBOUR_STALE_S, time + NEIGHBOUR_STALE_S
-    for history, means in neighbours:
-        features += history.shared if oldest <= history.time <= newest else means
+    def complete(self, features: bytes, time: float) -> bytes:
+        """FEATURES, with each one's latest green, or its means while it is silent or broken."""
+        oldest, newest = time - NEIGHBOUR_STALE_S, time + NEIGHBOUR_STALE_S
+        parts = [features]
+        for history, means in self._lanes:
+            parts.append(history.shared if oldest <= history.time <= newest else means)
+        parts.append(self._absent)
+        return b"".join(parts)

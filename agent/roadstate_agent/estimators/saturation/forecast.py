@@ -15,7 +15,7 @@ from roadstate_agent.estimators.saturation import features, paper_inputs
 from roadstate_agent.estimators.saturation.cycles import LIMITS, OVER_ABOVE
 from roadstate_agent.estimators.saturation.features import History
 from roadstate_agent.estimators.saturation.lanes import Green
-from roadstate_agent.models import Model, to_float32
+from roadstate_agent.models import Model
 from roadstate_agent.support.errors import UserError
 
 MAX_HORIZON = 10
@@ -82,18 +82,17 @@ class Forecaster:
         self._filter = paper_inputs.SpikeFilter() if model.features == tuple(paper_inputs.FIELDS) else None
         self.profile = None if self._filter else array("d", facts["profile"])
         named = [(history_of(name), means) for name, means in facts.get("neighbours", {}).items()]
-        self._neighbours = features.padded(named)
+        self._neighbours = features.Neighbours(named)
 
-    def inputs(self, green: Green, own_features: list[float]) -> list[float]:
-        """To be asked once for each green, at the end of its block."""
+    def inputs(self, green: Green, own_features: bytes) -> bytes:
+        """As float32. To be asked once for each green, at the end of its block."""
         if self._filter:
-            return self._filter.fields(*green[2:])
-        features.add_neighbours(own_features, green[0], self._neighbours)
-        return own_features
+            return array("f", self._filter.fields(*green[2:])).tobytes()
+        return self._neighbours.complete(own_features, green[0])
 
-    def forecasts(self, rows: Sequence[Any]) -> Iterable[Forecast]:
+    def forecasts(self, rows: Sequence[bytes]) -> Iterable[Forecast]:
         """For each of several `inputs`."""
-        return [with_outcomes(self._predict(to_float32(inputs)), self._outcomes) for inputs in rows]
+        return [with_outcomes(self._predict(array("f", row).tolist()), self._outcomes) for row in rows]
 
 
 def check_model(model: Model) -> None:
@@ -111,6 +110,6 @@ def check_model(model: Model) -> None:
         if "max_flow_vph" in facts and not facts["max_flow_vph"] > 0 <= facts["loop_time_s"]:
             raise ValueError(f"{site} has no maximum flow")
         if not all(
-            values for values, *_ in forecaster.forecasts([forecaster.inputs(green, History().add(*green))])
+            values for values, *_ in forecaster.forecasts([forecaster.inputs(green, History().add(green))])
         ):
             raise ValueError(f"{site} forecasts nothing")

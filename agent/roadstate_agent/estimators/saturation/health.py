@@ -29,22 +29,24 @@ class LoopHealth:
 
     def fault(self, cycle: Cycle, saturation: float) -> str | None:
         """One of REASONS or None, given each green in turn."""
-        count = cycle.count
-        if cycle.reason not in (None, NO_DATA):
-            return cycle.reason
+        count, reason = cycle.count, cycle.reason
+        if reason and reason != NO_DATA:
+            return reason
         if not saturation and not count:
             self._empty += 1
             self._held, self._last = 0, None
-            return "dead" if self._empty >= self._greens_until_dead() else cycle.reason
+            return "dead" if self._is_dead() else reason
         if cycle.saturation is None and count and count > cycle.green_s + CHATTER_MARGIN:
             return "chatter"
         vehicles = saturation * cycle.green_s / 200 if count is None else count
-        rate = vehicles if self._rate is None else self._rate * (1 - RATE_WEIGHT) ** self._empty
+        rate = vehicles if self._rate is None else self._rate
+        if self._empty and self._rate:
+            rate *= (1 - RATE_WEIGHT) ** self._empty
         self._rate, self._empty = rate + RATE_WEIGHT * (vehicles - rate), 0
         if cycle.has_switched:
             self._held, self._last = 0, None
             return None
-        is_held = saturation >= STUCK_FROM and count is not None and count <= 1
+        is_held = count is not None and count <= 1 and saturation >= STUCK_FROM
         # Where its edges were seen, a loop that was free for a moment has not stuck.
         self._held = self._held + 1 if is_held and cycle.green_occupancy in (None, 1) else 0
         self._repeats = self._repeats + 1 if (saturation, count) == self._last else 1
@@ -62,7 +64,8 @@ class LoopHealth:
         self._empty, self._held, self._repeats = int(empty), int(held), int(repeats)
         self._last = None if last is None else (last[0], last[1])
 
-    def _greens_until_dead(self) -> float:
+    def _is_dead(self) -> bool:
         if not self._rate:
-            return NEVER_SEEN_GREENS
-        return min(max(DEAD_VEHICLES / self._rate, DEAD_GREENS[0]), DEAD_GREENS[1])
+            return self._empty >= NEVER_SEEN_GREENS
+        fewest, most = DEAD_GREENS
+        return self._empty >= fewest and (self._empty >= most or self._empty >= DEAD_VEHICLES / self._rate)

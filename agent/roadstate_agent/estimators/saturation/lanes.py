@@ -84,16 +84,15 @@ class Lane:
         self.fault = self._health.fault(cycle, saturation)
         if not self.fault:
             self.meter.learn(cycle, saturation)
-        _, time, green_s, cycle_s, count = cycle[:5]
-        local_time = cycle.local_time
+        time, local_time, count = cycle.time, cycle.local_time, cycle.count
         if local_time is None or not self.reads_feed_clock:
             local_time = time + _utc_offset_s(self.zone, int(time // 900))
         return (
             time,
             local_time,
             saturation,
-            green_s,
-            cycle_s or DEFAULT_CYCLE_S,
+            cycle.green_s,
+            cycle.cycle_s or DEFAULT_CYCLE_S,
             flow if count is None else count,
             flow,
         )

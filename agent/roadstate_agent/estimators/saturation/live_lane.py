@@ -48,7 +48,7 @@ class LiveLane(Lane):
             return cycle
         return cycle._replace(count=None, reason=self.fault_before_restart)
 
-    def events(self, record: Record, *, is_silent: bool = False, has_switched: bool = False) -> list[Record]:
+    def events(self, record: Record, has_switched: bool = False, is_silent: bool = False) -> list[Record]:
         """Those that follow from its newest record."""
         records = []
         if not self.outage.active:

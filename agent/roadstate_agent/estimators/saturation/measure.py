@@ -65,14 +65,14 @@ class Meter:
 
     def learn(self, cycle: Cycle, saturation: float) -> None:
         """Takes a sound green."""
-        count, unoccupied_s = cycle.count or 0, cycle.unoccupied_s
+        count = cycle.count or 0
         if not self._learns or count < BUSY_COUNT:
             return
-        flow_vph = 3600 * count / cycle.green_s
-        if cycle.saturation is None and unoccupied_s is not None and unoccupied_s <= BUSY_GAP_S * count:
-            self._busy.append((round(flow_vph), round((cycle.green_s - unoccupied_s) / count, 3)))
-        elif cycle.saturation and cycle.converted_flow is None and BUSY_FROM <= saturation <= OVER_ABOVE:
-            self._busy.append((round(flow_vph * 100 / saturation), self.loop_time_s))
+        green_s, unoccupied_s = cycle.green_s, cycle.unoccupied_s
+        if unoccupied_s is not None and cycle.saturation is None and unoccupied_s <= BUSY_GAP_S * count:
+            self._busy.append((round(3600 * count / green_s), round((green_s - unoccupied_s) / count, 3)))
+        elif cycle.converted_flow is None and cycle.saturation and BUSY_FROM <= saturation <= OVER_ABOVE:
+            self._busy.append((round(3600 * count / green_s * 100 / saturation), self.loop_time_s))
         else:
             return
         self._unused += 1
