@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import add
 from statistics import NormalDist
 
 import numpy as np
@@ -17,10 +18,11 @@ Integers = NDArray[np.intp]
 CONFIDENCE_FACTOR = 0.25
 PRUNING_SLACK = 0.1  # In errors.
 SAME_VALUE, SAME_GAIN, NEAR_MEAN_GAIN = 1e-5, 1e-6, 1e-3  # J48's tolerances.
+FEW_CASES = 64  # So many find their leaves more quickly one by one than through numpy.
 MAX_DEPTH = 150  # Far past any real tree; the model file nests as deeply as the tree.
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Node:
     """A test, or a leaf."""
 
@@ -55,14 +57,15 @@ class Node:
 
 def grow(columns: Floats, classes: Integers, class_count: int, min_cases: int) -> Node:
     """A level at a time. `ordered` holds the level's cases once for each feature: by node, then by value."""
-    ordered, seen = np.argsort(columns, kind="stable"), np.sort(columns)
+    ordered, seen = np.argsort(columns), np.sort(columns)
+    kinds = classes.astype(np.min_scalar_type(class_count))
     counts = np.bincount(classes, minlength=class_count)[None]
     level = [root := Node(counts[0].tolist())]
     bits = xlogy(whole := np.arange(len(classes) + 1.0), whole) / math.log(2)
     for _ in range(MAX_DEPTH):
         node_of = np.arange(len(level)).repeat(counts.sum(axis=1))
-        values = np.take_along_axis(columns, ordered, axis=1)
-        is_split, features, midpoints = _best_splits(values, classes[ordered], counts, min_cases, bits)
+        values = np.array([column.take(own) for column, own in zip(columns, ordered, strict=True)])
+        is_split, features, midpoints = _best_splits(values, kinds.take(ordered), counts, min_cases, bits)
         thresholds = np.empty(len(level))
         for feature in np.unique(features):  # A threshold is a value that was seen.
             places = seen[feature].searchsorted(midpoints[features == feature] + SAME_GAIN, "right")
@@ -80,8 +83,8 @@ def grow(columns: Floats, classes: Integers, class_count: int, min_cases: int) -
             break
         side = np.zeros(len(classes), np.int8)
         side[cases] = is_open[child_of] * (1 + (child_of >= len(level)))
-        sides = side[ordered]
-        ordered = np.hstack([ordered[sides == each].reshape(len(columns), -1) for each in (1, 2)])
+        sides = side.take(ordered).ravel()
+        ordered = np.hstack([ordered.compress(sides == each).reshape(len(columns), -1) for each in (1, 2)])
         level, counts = [children[at] for at in np.flatnonzero(is_open).tolist()], counts[is_open]
     return root
 
@@ -98,9 +101,9 @@ def _best_splits(
     is_cut = np.tile(np.minimum(left, right) >= least.repeat(sizes), (len(values), 1))
     is_cut[:, :-1] &= values[:, :-1] + SAME_VALUE < values[:, 1:]
     before = (bits[sizes] - bits[counts].sum(axis=1)).repeat(sizes)
-    gains = np.tile(before - bits[left] - bits[right], (len(values), 1))
+    gains = np.tile(before - bits.take(left) - bits.take(right), (len(values), 1))
     for kind, (own, through) in enumerate(zip(counts.T, counts.cumsum(axis=0).T, strict=True)):
-        passed = (classes == kind).cumsum(axis=1)
+        passed = (classes == kind).astype(np.intp).cumsum(axis=1)
         gains += bits.take(passed - (through - own).repeat(sizes))
         gains += bits.take(through.repeat(sizes) - passed)
     gains *= is_cut
@@ -134,33 +137,55 @@ def prune(root: Node, columns: Floats, classes: Integers, confidence: float) -> 
     """Replaces a subtree by a leaf, or by its larger branch, where that is expected to err no more."""
 
     def count(cases: Integers) -> list[int]:
-        counts: list[int] = np.bincount(classes[cases], minlength=len(root.counts)).tolist()
+        counts: list[int] = np.bincount(classes.take(cases), minlength=len(root.counts)).tolist()
         return counts
 
     def expected(counts: list[int]) -> float:
         return estimated_errors(cases := sum(counts), cases - max(counts), confidence)
 
-    def cut(node: Node, cases: Integers) -> float:
-        node.counts = count(cases)
+    def with_more(top: Node, more: Integers) -> Iterator[tuple[Node, list[int]]]:
+        """The leaves that these further cases would reach, and their counts then."""
+        for node, cases in sort_into_leaves(top, columns, more, FEW_CASES):
+            if not node.branches:
+                yield node, list(map(add, node.counts, count(cases)))
+                continue
+            reached: dict[Node, list[int]] = {}
+            for row, kind in zip(
+                rows.take(cases, axis=0).tolist(), classes.take(cases).tolist(), strict=True
+            ):
+                leaf = node
+                while leaf.branches:
+                    leaf = leaf.branches[0 if row[leaf.feature] <= leaf.threshold else 1]
+                (reached.get(leaf) or reached.setdefault(leaf, leaf.counts.copy()))[kind] += 1
+            yield from reached.items()
+
+    def cut(node: Node, cases: Integers, is_moved: bool = False) -> float:
+        if is_moved:
+            node.counts = count(cases)
         as_leaf = expected(node.counts)
         if not node.branches:
             return as_leaf
-        goes_left = columns[node.feature][cases] <= node.threshold
-        sides = cases[goes_left], cases[~goes_left]
-        errors = [cut(branch, side) for branch, side in zip(node.branches, sides, strict=True)]
+        goes_left = columns[node.feature].take(cases) <= node.threshold
+        sides = cases.compress(goes_left), cases.compress(~goes_left)
+        errors = cut(node.branches[0], sides[0], is_moved), cut(node.branches[1], sides[1], is_moved)
         larger = 0 if len(sides[0]) > len(sides[1]) else 1
-        largest, as_largest = node.branches[larger], errors[larger]
-        for leaf, added in sort_into_leaves(largest, columns, sides[1 - larger]):
-            as_largest += expected([*map(sum, zip(leaf.counts, count(added), strict=True))])
-            as_largest -= expected(leaf.counts)
-        if as_leaf <= min(sum(errors), as_largest) + PRUNING_SLACK:
+        largest, as_largest, as_tree = node.branches[larger], errors[larger], sum(errors)
+        if not largest.branches:
+            as_largest = as_leaf
+        else:
+            for leaf, counts in with_more(largest, sides[1 - larger]):
+                as_largest += expected(counts) - expected(leaf.counts)
+                if as_largest > as_tree + PRUNING_SLACK:  # Further cases only add errors.
+                    break
+        if as_leaf <= min(as_tree, as_largest) + PRUNING_SLACK:
             node.branches = ()
             return as_leaf
-        if as_largest <= sum(errors) + PRUNING_SLACK:
+        if as_largest <= as_tree + PRUNING_SLACK:
             node.feature, node.threshold, node.branches = largest.feature, largest.threshold, largest.branches
-            return cut(node, cases)
-        return sum(errors)
+            return cut(node, cases, is_moved=True)
+        return as_tree
 
+    rows = columns.T.copy()
     _collapse(root)
     cut(root, np.arange(len(classes)))
 
@@ -173,16 +198,18 @@ def _collapse(node: Node) -> int:
     return errors
 
 
-def sort_into_leaves(root: Node, columns: Floats, cases: Integers) -> Iterator[tuple[Node, Integers]]:
-    """The leaves that some of these cases reach, each with its cases."""
+def sort_into_leaves(
+    root: Node, columns: Floats, cases: Integers, few: int = 0
+) -> Iterator[tuple[Node, Integers]]:
+    """The leaves that some of these cases reach, each with its cases. So `few` stop at any node."""
     waiting = [(root, cases)]
     while waiting:
         node, cases = waiting.pop()
-        if not node.branches:
+        if not node.branches or len(cases) <= few:
             yield node, cases
             continue
         goes_left = columns[node.feature][cases] <= node.threshold
-        if len(left := cases[goes_left]):
+        if len(left := cases.compress(goes_left)):
             waiting.append((node.branches[0], left))
         if len(left) < len(cases):
-            waiting.append((node.branches[1], cases[~goes_left]))
+            waiting.append((node.branches[1], cases.compress(~goes_left)))
