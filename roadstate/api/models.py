@@ -25,11 +25,10 @@ class Model:
     ('freeway', 'fcm', ('flow_vph', 'speed_kmh'))
     """
 
-    def __init__(self, data: bytes, path: Path, training: "Training | None" = None) -> None:
-        self._data = data
+    def __init__(self, runtime: models.Model, training: "Training | None" = None) -> None:
         self._training = training
         #: The model as the agent runs it. `runtime.predict(features, site)` gives its raw outputs.
-        self.runtime = replace(models.parse_model(data, path), data=data)
+        self.runtime = runtime
         self.task = self.runtime.task
         self.method = self.runtime.method
         self.features = self.runtime.features
@@ -62,14 +61,16 @@ class Model:
         with input_errors():
             path = models.check_suffix(Path(path))
             refuse_to_overwrite([], path)
-            data = self._data
+            saved = replace(self.runtime, path=path)
             if path.suffix.lower() != self.runtime.path.suffix.lower():
                 from roadstate_trainer import export
 
-                fitted = self._training.fitted if self._training else export.fitted_from(self.runtime, data)
-                data = export.checked_bytes(fitted, path)
-            write_atomically(path, data)
-            return Model(data, path, self._training)
+                fitted = (
+                    self._training.fitted if self._training else export.fitted_from(self.runtime, saved.data)
+                )
+                saved = export.checked(fitted, path)
+            write_atomically(path, saved.data)
+            return Model(saved, self._training)
 
     def report(self, path: PathLike) -> None:
         """Writes the training report, one HTML page that needs no network."""
@@ -91,7 +92,8 @@ def load(path: PathLike) -> Model:
 
             path = find_estimator(VEHICLE_TASK).bundled_model or path
         path = models.check_suffix(Path(path))
-        return Model(read_bytes(path, limit_bytes=models.MAX_MODEL_BYTES), path)
+        data = read_bytes(path, limit_bytes=models.MAX_MODEL_BYTES)
+        return Model(replace(models.parse_model(data, path), data=data))
 
 
 def save(model: Model, path: PathLike) -> Model:

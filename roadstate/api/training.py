@@ -37,11 +37,10 @@ def train(
         kind = task_module(task, "options").Fitting
         path = check_suffix(Path(out)) if out else None
     with prepared(kind, data, {"method": method, "seed": seed, **options}, out, report) as fitting:
-        from roadstate_trainer.export import checked_bytes
+        from roadstate_trainer.export import checked
 
         training: Training = task_module(task, "train").train(fitting)
-        path = path or training.fitted.default_path()
-        model = Model(checked_bytes(training.fitted, path), path, training)
+        model = Model(checked(training.fitted, path or training.fitted.default_path()), training)
         if out:
             model.save(out)
         if report:

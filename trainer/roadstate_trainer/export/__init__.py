@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +88,8 @@ def as_model(fitted: Fitted) -> Model:
     return parse_model(_serialise(fitted, path), path)
 
 
-def checked_bytes(fitted: Fitted, path: Path) -> bytes:
-    """The content of the file at `path`, if the agent's runtime gives the fitted model's numbers for it."""
+def checked(fitted: Fitted, path: Path) -> Model:
+    """With the `data` of the file at `path`, if the agent's runtime gives the fitted numbers for it."""
     data = _serialise(fitted, path)
     if len(data) > MAX_MODEL_BYTES:
         raise UserError(f"{path}: over the limit of {MAX_MODEL_BYTES / 1e6:g} MB; train fewer sites at once")
@@ -103,14 +103,14 @@ def checked_bytes(fitted: Fitted, path: Path) -> bytes:
         error = np.abs(given - expected).max()
         if not error <= TOLERANCE * max(np.abs(expected).max(), 1):
             raise UserError(f"{path}: not written: site {name} differs from the fitted model by {error:.3g}")
-    return data
+    return replace(model, data=data)
 
 
 def export(fitted: Fitted, path: Path) -> Model:
     """Writes the checked file, and gives it as the agent would load it."""
-    data = checked_bytes(fitted, path)
-    write_atomically(path, data)
-    return parse_model(data, path)
+    model = checked(fitted, path)
+    write_atomically(path, model.data)
+    return model
 
 
 def fitted_from(model: Model, data: bytes) -> Fitted:
