@@ -6,8 +6,10 @@ use instead of raising, and keeps a bounded buffer.
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
+from roadstate_agent.contract.units import find_timezone
 from roadstate_agent.support.clock import Clock
 from roadstate_agent.support.plugins import load_module
 from roadstate_agent.support.settings import NoSettings
@@ -15,6 +17,16 @@ from roadstate_agent.support.settings import NoSettings
 Observation = TypeVar("Observation")
 
 MAX_LINE_BYTES = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZoneSettings:
+    """The key of a protocol whose stamps may be local times."""
+
+    timezone: str | None = None
+
+    def __post_init__(self) -> None:
+        find_timezone(self.timezone)
 
 
 class Protocol(ABC, Generic[Observation]):

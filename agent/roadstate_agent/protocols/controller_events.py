@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roadstate_agent.contract.units import find_timezone
 from roadstate_agent.estimators.saturation.columns import Columns, read_time
 from roadstate_agent.estimators.saturation.controller import EVENT_COLUMNS, Controller
 from roadstate_agent.estimators.saturation.cycles import Cycle, is_site_name
@@ -24,7 +23,7 @@ from roadstate_agent.estimators.saturation.detector_map import (
     refusal,
 )
 from roadstate_agent.estimators.saturation.event_log import EventLog
-from roadstate_agent.protocols import LineProtocol
+from roadstate_agent.protocols import LineProtocol, ZoneSettings
 from roadstate_agent.support.clock import Clock
 from roadstate_agent.support.errors import UserError
 from roadstate_agent.support.files import read_text
@@ -38,14 +37,10 @@ LINES_BEFORE_DIAGNOSIS = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class ControllerSettings:
+class ControllerSettings(ZoneSettings):
     """The keys of a `controller_events` stream."""
 
     detector_map: Path
-    timezone: str | None = None
-
-    def __post_init__(self) -> None:
-        find_timezone(self.timezone)
 
 
 def read_map(path: Path) -> list[Detector]:

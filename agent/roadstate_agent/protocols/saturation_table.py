@@ -6,10 +6,8 @@ the rest of TABLE_COLUMNS. No row is read before a header, as only that says whi
 
 import contextlib
 from collections import defaultdict, deque
-from dataclasses import dataclass
 from typing import Any
 
-from roadstate_agent.contract.units import find_timezone
 from roadstate_agent.estimators.saturation.columns import Columns, read_time
 from roadstate_agent.estimators.saturation.cycles import (
     LIMITS,
@@ -22,7 +20,7 @@ from roadstate_agent.estimators.saturation.cycles import (
     lane_key,
 )
 from roadstate_agent.estimators.saturation.strays import Strays
-from roadstate_agent.protocols import LineProtocol
+from roadstate_agent.protocols import LineProtocol, ZoneSettings
 from roadstate_agent.support.clock import Clock
 from roadstate_agent.support.local_time import LocalTime
 
@@ -30,20 +28,10 @@ LINES_BEFORE_DIAGNOSIS = 10
 ROWS_REMEMBERED = 40  # Of each lane, to tell one that is sent again: about an hour.
 
 
-@dataclass(frozen=True, kw_only=True)
-class TableSettings:
-    """The keys of a `saturation_table` stream."""
-
-    timezone: str | None = None
-
-    def __post_init__(self) -> None:
-        find_timezone(self.timezone)
-
-
 class SaturationTable(LineProtocol[Cycle]):
     """Rows of any number of lanes, in one feed."""
 
-    Settings = TableSettings
+    Settings = ZoneSettings
     tasks = ("saturation",)
 
     def __init__(self, settings: Any = None, clock: Clock | None = None) -> None:

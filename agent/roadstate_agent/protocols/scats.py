@@ -13,14 +13,13 @@ import contextlib
 import re
 import sys
 from collections import OrderedDict
-from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 from roadstate_agent.estimators.saturation.cycles import Cycle
 from roadstate_agent.estimators.saturation.strays import Strays
-from roadstate_agent.protocols import LineProtocol
+from roadstate_agent.protocols import LineProtocol, ZoneSettings
 from roadstate_agent.support.clock import Clock
 from roadstate_agent.support.local_time import LocalTime
 
@@ -60,17 +59,10 @@ def _lane(cell: bytes) -> Values:
     return (int(found[2]), int(found[1]), int(found[3])) if found[1] else ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScatsSettings:
-    """The keys of a `scats` stream."""
-
-    timezone: str | None = None
-
-
 class StrategicMonitor(LineProtocol[Cycle]):
     """The text of one region, with any number of subsystems."""
 
-    Settings = ScatsSettings
+    Settings = ZoneSettings
     tasks = ("saturation",)
 
     def __init__(self, settings: Any = None, clock: Clock | None = None) -> None:

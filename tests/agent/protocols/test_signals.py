@@ -4,9 +4,10 @@ import re
 import pytest
 
 from roadstate_agent.contract.records import format_time
+from roadstate_agent.protocols import ZoneSettings
 from roadstate_agent.protocols.controller_events import ControllerEvents, ControllerSettings
 from roadstate_agent.protocols.saturation_table import SaturationTable
-from roadstate_agent.protocols.scats import ScatsSettings, StrategicMonitor
+from roadstate_agent.protocols.scats import StrategicMonitor
 from roadstate_agent.protocols.signal_contacts import ContactSettings, LaneContacts, SignalContacts
 from roadstate_agent.support.errors import UserError
 from tests.support.commands import REPOSITORY
@@ -25,7 +26,7 @@ GREEN = [(5, 82, 5), (10, 1, 2), (12, 81, 5), (14, 82, 5), (15, 81, 5), (29, 82,
 
 
 def scats():
-    return StrategicMonitor(ScatsSettings(timezone="UTC"))
+    return StrategicMonitor(ZoneSettings(timezone="UTC"))
 
 
 def controller(path=REPOSITORY / "configs/junction-detectors.csv"):
@@ -100,6 +101,12 @@ def test_text_of_another_kind_is_diagnosed(make):
     assert protocol.diagnosis()
 
 
+@pytest.mark.parametrize("kind", [StrategicMonitor, SaturationTable])
+def test_an_unknown_time_zone_is_refused_by_name(kind):
+    with pytest.raises(UserError, match="unknown time zone 'Dublin'"):
+        kind(kind.Settings(timezone="Dublin"))
+
+
 def test_scats_lanes_keep_their_places_and_links_are_skipped():
     assert [cycle[:7] for cycle in read(scats(), BLOCK)] == [
         ("12-4-1", START, 104, 110, 9, 131, 25),
@@ -142,7 +149,7 @@ def test_a_block_sent_twice_is_read_once_but_short_cycles_may_share_a_minute():
 def test_scats_times_go_on_through_the_hour_that_clocks_repeat():
     stamps = [b"31-October-2027 " + clock for clock in (b"01:00", b"01:58", b"01:00")]
     text = b"".join(BLOCK.replace(b"15-January-2027 08:00", stamp) for stamp in stamps)
-    cycles = read(StrategicMonitor(ScatsSettings(timezone="Europe/Dublin")), text)
+    cycles = read(StrategicMonitor(ZoneSettings(timezone="Europe/Dublin")), text)
     assert [format_time(cycle.time)[11:16] for cycle in cycles[::3]] == ["00:00", "00:58", "01:00"]
 
 

@@ -13,7 +13,8 @@ from roadstate_agent.estimators.saturation.detector_map import Detector, by_devi
 from roadstate_agent.estimators.saturation.lanes import SaturationSettings
 from roadstate_agent.estimators.saturation.strays import FAR_S
 from roadstate_agent.models import Model
-from roadstate_agent.protocols.scats import HEADING, ScatsSettings, StrategicMonitor
+from roadstate_agent.protocols import ZoneSettings
+from roadstate_agent.protocols.scats import HEADING, StrategicMonitor
 from roadstate_agent.protocols.signal_contacts import ContactSettings, LaneContacts, SignalContacts
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.progress import track
@@ -131,7 +132,7 @@ class Input:
         return lead + ", ".join(kinds) if kinds else ""
 
     def _scats(self, paths: list[Path], zone: str | None) -> Iterator[list[Cycle]]:
-        protocol = StrategicMonitor(ScatsSettings(timezone=self._options.timezone or zone))
+        protocol = StrategicMonitor(ZoneSettings(timezone=self._options.timezone or zone))
         protocol.counts = self.counts
         # Each lane's last two times, as two regions may use one subsystem number.
         latest: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=2))

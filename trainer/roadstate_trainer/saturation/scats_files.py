@@ -10,7 +10,8 @@ from pathlib import Path
 from roadstate_agent.contract.units import DAY_S, HOUR_S
 from roadstate_agent.estimators.saturation.cycles import Cycle
 from roadstate_agent.estimators.saturation.strays import FAR_S
-from roadstate_agent.protocols.scats import ScatsSettings, StrategicMonitor
+from roadstate_agent.protocols import ZoneSettings
+from roadstate_agent.protocols.scats import StrategicMonitor
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.readers.files import observations_in
 
@@ -25,7 +26,7 @@ _time = attrgetter("time")
 
 def first_time(head: bytes) -> float:
     """When the text begins: roughly, so that one wrong date does not decide it."""
-    cycles = StrategicMonitor(ScatsSettings(timezone="UTC")).feed(head[:4096])
+    cycles = StrategicMonitor(ZoneSettings(timezone="UTC")).feed(head[:4096])
     return statistics.median(map(_time, cycles)) if cycles else 0.0
 
 
