@@ -32,6 +32,14 @@ def to_float32(features: Sequence[float]) -> list[float]:
     return list(struct.unpack(layout, struct.pack(layout, *features)))
 
 
+def softmax(sums: list[float]) -> list[float]:
+    """Probabilities from log-odds."""
+    top = max(sums)
+    odds = [math.exp(total - top) for total in sums]
+    whole = sum(odds)
+    return [share / whole for share in odds]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
     path: Path

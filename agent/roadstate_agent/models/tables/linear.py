@@ -17,6 +17,6 @@ def predictor(table: dict[str, Any]) -> Predictor:
     def predict(features: Sequence[float]) -> list[float]:
         point = tuple(features)
         half_square = hypot(*point) ** 2 / 2
-        return [offset + half_square - (d := dist(weights, point)) * d / 2 for weights, offset in outputs]
+        return [offset + half_square - (d := dist(weights, point)) * d / 2.0 for weights, offset in outputs]
 
     return predict

@@ -5,11 +5,10 @@
 With `softmax` the sums become probabilities.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from roadstate_agent.models import Predictor
+from roadstate_agent.models import Predictor, softmax
 
 
 def _checked(node: Any) -> Any:
@@ -33,7 +32,7 @@ def predictor(table: dict[str, Any]) -> Predictor:
         for base, trees in zip(table["base"], table["outputs"], strict=True)
     ]
     needed = 1 + max((_last_feature(tree) for _, trees in outputs for tree in trees), default=0)
-    softmax = table["softmax"]
+    gives_shares = table["softmax"]
 
     def predict(features: Sequence[float]) -> list[float]:
         if len(features) < needed:
@@ -46,11 +45,6 @@ def predictor(table: dict[str, Any]) -> Predictor:
                     node = left if features[feature] <= threshold else right
                 total += node
             sums.append(total)
-        if not softmax:
-            return sums
-        top = max(sums)
-        weights = [math.exp(total - top) for total in sums]
-        whole = sum(weights)
-        return [weight / whole for weight in weights]
+        return softmax(sums) if gives_shares else sums
 
     return predict

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from roadstate_trainer.export.graph import Graph
+from roadstate_trainer.export.tables.linear import weigh
 
 
 def add(graph: Graph, table: dict[str, Any]) -> str:
@@ -12,7 +11,5 @@ def add(graph: Graph, table: dict[str, Any]) -> str:
     centred = graph.op("Sub", graph.double(), graph.constant(table["means"]))
     values = graph.op("Div", centred, graph.constant(table["scales"]))
     for depth, layer in enumerate(table["layers"]):
-        inputs = graph.op("Max", values, graph.constant(0)) if depth else values
-        sums = graph.op("MatMul", inputs, graph.constant(np.transpose(layer["weights"])))
-        values = graph.op("Add", sums, graph.constant(layer["biases"]))
+        values = weigh(graph, graph.op("Max", values, graph.constant(0)) if depth else values, layer)
     return graph.op("Softmax", values, axis=1)
