@@ -81,7 +81,7 @@ def searches(days):
     lane = next(lane for lane in read_series(source, SaturationSettings(), None) if lane.site == LANE)
     fields = fit.fields_of(lane)
     target = without_spikes(lane.saturation[: PAPER_ROWS + 1])[1:]
-    fields = fields[:, select_inputs(fields[:PAPER_ROWS], list(range(fields.shape[1]))).columns]
+    fields = fields[:, select_inputs(fields[:PAPER_ROWS]).columns]
     later, actual = fields[PAPER_ROWS + 1 :], lane.targets(1)[PAPER_ROWS + 1 :, 0]
 
     def timed(forecast):

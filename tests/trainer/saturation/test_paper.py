@@ -36,7 +36,7 @@ def test_offline_a_spike_becomes_the_mean_of_its_neighbours():
 
 def test_pca_picks_one_column_for_each_independent_signal_and_no_constant(rows):
     first, second, third = rows[0].T
-    selection = select_inputs(np.c_[np.ones(120), first, first + third / 50, second], [0, 1, 2, 3])
+    selection = select_inputs(np.c_[np.ones(120), first, first + third / 50, second])
     assert sorted(selection.columns) in ([1, 3], [2, 3])
     assert selection.shares.sum() == pytest.approx(1)
 

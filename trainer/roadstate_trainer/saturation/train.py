@@ -62,13 +62,13 @@ def _method(options: Fitting) -> tuple[str, Any]:
 
 def _fit(lanes: list[Series], wanted: Sequence[Series], horizon: int, options: Fitting) -> list[LaneFit]:
     name, estimator = _method(options)
-    if estimator:
-        rows = options.rows or PAPER_ROWS
-        jobs = [paper.Job(lane, estimator, horizon, rows, options.same_cycle) for lane in wanted]
-        size = sum((min(lane.split, rows) / PAPER_ROWS) ** 2 for lane in wanted)
-        return run_all(paper.fit_lane, jobs, "Searching", about_s=size * SECONDS_PER_SEARCH[name])
-    each = track(samples_of(lanes, {lane.site for lane in wanted}), "Fitting", len(wanted))
     with threadpool_limits(1):  # Threads add up in any order, so one seed would give several results.
+        if estimator:
+            rows = options.rows or PAPER_ROWS
+            jobs = [paper.Job(lane, estimator, horizon, rows, options.same_cycle) for lane in wanted]
+            size = sum((min(lane.split, rows) / PAPER_ROWS) ** 2 for lane in wanted)
+            return run_all(paper.fit_lane, jobs, "Searching", about_s=size * SECONDS_PER_SEARCH[name])
+        each = track(samples_of(lanes, {lane.site for lane in wanted}), "Fitting", len(wanted))
         if name == "auto":
             return [selection.fit_lane(samples, horizon, options.seed) for samples in each]
         return [own.fit_lane(samples, horizon, options.method) for samples in each]

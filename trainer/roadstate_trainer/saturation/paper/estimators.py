@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+from threadpoolctl import ThreadpoolController
 
 from roadstate_trainer.export import Floats
 from roadstate_trainer.saturation.paper import swarm
@@ -29,8 +30,12 @@ class SwarmRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: 
         self.steps = steps
         self.random_state = random_state
 
+    @ThreadpoolController().wrap(limits=1)  # type: ignore[untyped-decorator]
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Rows must be in order of time. Several targets share the settings that suit the first."""
+        """Rows must be in order of time. Several targets share the settings that suit the first.
+
+        It runs on one thread, since at this size more would only wait for each other.
+        """
         for name in ("particles", "steps"):
             check_scalar(getattr(self, name), name, int, min_val=1)
         rows, targets = validate_data(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
 from roadstate_agent.estimators.saturation.paper_inputs import FIELDS, SpikeFilter
 from roadstate_trainer.export import FittedSite, Floats
@@ -53,17 +52,12 @@ def fields_of(series: Series) -> Floats:
 
 def fit_lane(job: Job) -> LaneFit:
     """Filters, selects the inputs, and searches."""
-    with threadpool_limits(1):  # At this size more threads only wait for each other.
-        return _fit_lane(job)
-
-
-def _fit_lane(job: Job) -> LaneFit:
     series, fields = job.series, fields_of(job.series)
     past, actual = series.greens[: series.split], series.targets(job.horizon)
     filtered = without_spikes(past[:, SATURATION])
     targets = ahead(filtered, past[:, TIME], past[:, FAULTS_BEFORE], job.horizon)
     trained = np.flatnonzero(~np.isnan(targets[:, -1]))[-job.rows :]
-    selection = select_inputs(fields[trained], list(range(len(NAMES))))
+    selection = select_inputs(fields[trained])
     inputs, tested = fields[:, selection.columns], fields[series.test]
     regressor = clone(job.estimator).fit(inputs[trained], targets[trained])
     forecasts, fitted = regressor.predict(inputs[series.test]), regressor.predict(inputs[trained])[:, 0]

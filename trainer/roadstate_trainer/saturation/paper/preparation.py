@@ -25,11 +25,11 @@ class Selection:
     columns: list[int]  # One for each kept component.
 
 
-def select_inputs(rows: Floats, candidates: list[int]) -> Selection:
+def select_inputs(rows: Floats) -> Selection:
     """Each component, up to 95% of the variance, picks the unpicked column that it loads most."""
-    varying = [column for column in candidates if np.ptp(rows[:, column]) > 0]
+    varying = np.flatnonzero(np.ptp(rows, axis=0)).tolist()
     if len(varying) < 2:
-        return Selection(np.ones(1), varying or candidates[:1])
+        return Selection(np.ones(1), varying or [0])
     values, vectors = np.linalg.eigh(np.corrcoef(rows[:, varying], rowvar=False))
     shares = np.maximum(values[::-1], 0) / values.sum()
     picked: list[int] = []
