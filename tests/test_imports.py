@@ -1,11 +1,13 @@
 """Imports flow one way, so that the device never needs what only a workstation has."""
 
 import ast
+import re
 import subprocess
 import sys
 
 import pytest
 
+from roadstate.cli import main
 from tests.support.commands import REPOSITORY
 
 # Each imports only from those that come after it.
@@ -71,28 +73,39 @@ def test_a_part_does_without_the_libraries_that_are_not_its_job(folder):
     assert offences(REPOSITORY / folder, FORBIDDEN[folder]) == []
 
 
-COMMANDS = [
-    *(
-        "",
-        "run",
-        "check",
-        "log",
-        "memory",
-        "train freeway",
-        "evaluate",
-        "replay",
-        "match",
-        "hotspots",
-        "corridor",
-    ),
-    *("signals", "health", "fleet serve", "fleet hotspots", "fleet import", "fleet status", "demo"),
-]
+EVERY_HELP = """
+import contextlib, sys
+from roadstate.cli import COMMANDS, main
+from roadstate_agent.contract.tasks import TASKS
+from roadstate_fleet.commands import SUMMARIES
+
+parts = {"train": TASKS, "fleet": SUMMARIES}
+for words in [[], *([name] for name in COMMANDS), *([name, part] for name in parts for part in parts[name])]:
+    with contextlib.suppress(SystemExit):
+        main([*words, "--help"])
+print(*sys.modules, file=sys.stderr)
+"""
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_has_an_example_and_loads_no_heavy_library(command):
-    words = [sys.executable, "-X", "importtime", "-m", "roadstate", *command.split(), "--help"]
-    done = subprocess.run(words, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "example:\n  roadstate " in done.stdout
-    assert not loaded & {"numpy", "polars", "sqlalchemy", "nicegui", "matplotlib"}
+def test_every_help_has_an_example_and_loads_no_heavy_library():
+    done = subprocess.run([sys.executable, "-c", EVERY_HELP], capture_output=True, text=True, check=True)
+    helps = done.stdout.split("usage: ")[1:]
+    assert len(helps) > 25
+    assert [text[:40] for text in helps if not re.search("example:\n  (sudo )?roadstate ", text)] == []
+    assert not set(done.stderr.split()) & {"numpy", "polars", "sqlalchemy", "nicegui", "matplotlib"}
+
+
+@pytest.mark.parametrize(
+    ("words", "shown", "hidden"),
+    [
+        (["replay"], "--report", "--labels"),
+        (["replay", "--task", "saturation"], "--detector-map", "--report"),
+        (["evaluate"], "--labels", "--detector-map"),
+    ],
+)
+def test_help_shows_only_the_options_that_apply(words, shown, hidden, capsys):
+    with pytest.raises(SystemExit):
+        main([*words, "--help"])
+    text = capsys.readouterr().out
+    assert shown in text
+    assert hidden not in text

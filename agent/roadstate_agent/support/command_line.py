@@ -30,11 +30,13 @@ def add_example(parser: argparse.ArgumentParser, *lines: str) -> None:
 
 
 def add_commands(parser: argparse.ArgumentParser, commands: Mapping[str, Command], words: list[str]) -> None:
-    """Lists every subcommand, but imports only the one that the first of `words` calls."""
+    """Imports the subcommand that the first of `words` calls, or else lists them all."""
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, command in commands.items():
-        subparser = choices.add_parser(name, help=command.summary, description=command.summary)
-        if words[:1] == [name]:
-            module = importlib.import_module(command.module)
-            subparser.set_defaults(words=words[1:], run=getattr(module, "run", None))
-            module.configure(subparser)
+    if words and (command := commands.get(words[0])):
+        subparser = choices.add_parser(words[0], description=command.summary)
+        module = importlib.import_module(command.module)
+        subparser.set_defaults(words=words[1:], run=getattr(module, "run", None))
+        module.configure(subparser)
+    else:
+        for name, command in commands.items():
+            choices.add_parser(name, help=command.summary)

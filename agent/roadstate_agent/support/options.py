@@ -101,10 +101,12 @@ def _is_repeated(field: "dataclasses.Field[Any]") -> bool:
     return field.default == () or field.default_factory is dict
 
 
-def add_options(parser: argparse.ArgumentParser, kind: type[Any], *hidden: type[Any]) -> None:
+def add_options(
+    parser: argparse.ArgumentParser, kind: type[Any], *hidden: type[Any], unused: Collection[str] = ()
+) -> None:
     """Adds the flags of `kind`, grouped by the class that declares them.
 
-    `--help` leaves out those of `hidden`, and any that `kind` inherits but lists as `unused`.
+    `--help` leaves out those of `hidden`, and any that the caller or `kind` lists as `unused`.
     """
     added: set[str] = set()
     for owner in (
@@ -122,7 +124,7 @@ def add_options(parser: argparse.ArgumentParser, kind: type[Any], *hidden: type[
                 form = {"action": "store_true"}
             elif _is_repeated(field):
                 form |= {"action": "extend", "nargs": declared.nargs or 1}
-            applies = is_shown and name not in getattr(kind, "unused", ())
+            applies = is_shown and name not in (*unused, *getattr(kind, "unused", ()))
             help = declared.help.replace("%", "%%") if applies else argparse.SUPPRESS
             group.add_argument(_flag(field), dest=name, default=argparse.SUPPRESS, help=help, **form)
     parser.set_defaults(option_names=added)

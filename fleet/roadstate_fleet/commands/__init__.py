@@ -3,7 +3,7 @@
 import argparse
 import gc
 
-from roadstate_agent.support.command_line import Command, add_commands
+from roadstate_agent.support.command_line import Command, add_commands, add_example
 
 GC_THRESHOLD = 100_000  # Records hold no cycles, and searching them for some takes a fifth of the time.
 SUMMARIES = {
@@ -25,4 +25,5 @@ SUMMARIES = {
 def configure(parser: argparse.ArgumentParser) -> None:
     gc.set_threshold(GC_THRESHOLD)
     commands = {name: Command(f"{__name__}.{name}", summary) for name, summary in SUMMARIES.items()}
+    add_example(parser, "roadstate fleet serve --help")
     add_commands(parser, commands, parser.get_default("words"))
