@@ -29,7 +29,7 @@ HEADING = re.compile(
     rb"CL\D{0,4}(\d{1,3})\D"
 )
 _BARS = bytes.maketrans(b">*", b"!!")  # Any of the three ends a cell. In the first, a star is also a flag.
-_APPROACH = re.compile(rb"\s*(\d{1,5})\s+S\s*(\d{1,4})\s.{0,12}?(\d{1,3})")
+_APPROACH = re.compile(rb"\s*(\d{1,5})\s+S\s*(\d{1,4})\s[^!>]{0,12}?(\d{1,3})")
 _LANE = re.compile(rb"\s*(?:(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})|-\s+-)\s*")
 _SKIPPED = re.compile(rb"\s*(?:\d+\s+L[\s\d]|Int\s|(?:\xef\xbb\xbf)?Strategic Monitor|End of File)")
 _SPLITS = re.compile(rb"\s*[A-Z]\d?=")
@@ -42,6 +42,7 @@ CELLS_REMEMBERED = 4096  # Looking a cell up is several times as quick as parsin
 
 Approach = tuple[tuple[str, ...], int]  # The names of its four lanes, and its green.
 Values = tuple[int, ...]  # A lane's count, saturation and converted flow; empty for an absent one.
+Lanes = tuple[Values | None, ...]
 
 
 @lru_cache(maxsize=CELLS_REMEMBERED)
@@ -53,10 +54,19 @@ def _approach(cell: bytes) -> Approach | None:
 
 
 @lru_cache(maxsize=CELLS_REMEMBERED)
-def _lane(cell: bytes) -> Values:
+def _lane(cell: bytes) -> Values | None:
     if not (found := _LANE.fullmatch(cell)):
-        raise ValueError("not a lane")
+        return None
     return (int(found[2]), int(found[1]), int(found[3])) if found[1] else ()
+
+
+def _row(line: bytes) -> tuple[Approach, Lanes] | None:
+    """None for any line but a whole `S` row."""
+    cells = line.translate(_BARS).rsplit(b"!", 5)
+    if len(cells) < 6 or len(line) > MAX_ROW_BYTES or not (approach := _approach(line[: len(cells[0])])):
+        return None
+    lanes = _lane(cells[1]), _lane(cells[2]), _lane(cells[3]), _lane(cells[4])
+    return None if None in lanes or cells[5].strip().strip(b"0123456789") else (approach, lanes)
 
 
 class StrategicMonitor(LineProtocol[Cycle]):
@@ -80,9 +90,8 @@ class StrategicMonitor(LineProtocol[Cycle]):
 
     def parse(self, line: bytes) -> list[Cycle]:
         self._lines_since_heading += 1
-        cells = line.translate(_BARS).rsplit(b"!", 5)
-        if len(cells) == 6 and len(line) < MAX_ROW_BYTES and (approach := _approach(cells[0])):
-            self._read_approach(approach, cells)
+        if row := _row(line):
+            self._read_approach(row[0], row[1])
         elif _SKIPPED.match(line):
             if self._approaches and line.lstrip().startswith(b"Int"):  # The next block has lost its heading.
                 self._cut_block()
@@ -138,10 +147,7 @@ class StrategicMonitor(LineProtocol[Cycle]):
             self._recent.popitem(last=False)
         self._rows_seen = self._recent.setdefault((time, subsystem), [])
 
-    def _read_approach(self, approach: Approach, cells: list[bytes]) -> None:
-        lanes = _lane(cells[1]), _lane(cells[2]), _lane(cells[3]), _lane(cells[4])
-        if cells[5].strip().strip(b"0123456789"):
-            raise ValueError("it ends in more than a number")
+    def _read_approach(self, approach: Approach, lanes: Lanes) -> None:
         if not self._block or len(self._rows_seen) >= MAX_ROWS_IN_BLOCK:
             self.counts["rows_without_heading"] += 1
             return

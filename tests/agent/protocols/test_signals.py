@@ -107,6 +107,11 @@ def test_an_unknown_time_zone_is_refused_by_name(kind):
         kind(kind.Settings(timezone="Dublin"))
 
 
+def test_a_heading_is_read_though_it_has_run_into_the_row_before():
+    cut = BLOCK[: BLOCK.index(b"\n   12 L")]
+    assert [cycle.time - START for cycle in read(scats(), cut + LATER)] == [0, 0, 120, 120, 120]
+
+
 def test_scats_lanes_keep_their_places_and_links_are_skipped():
     assert [cycle[:7] for cycle in read(scats(), BLOCK)] == [
         ("12-4-1", START, 104, 110, 9, 131, 25),
