@@ -1,6 +1,7 @@
 """Imports flow one way, so that the device never needs what only a workstation has."""
 
 import ast
+import functools
 import re
 import subprocess
 import sys
@@ -38,15 +39,21 @@ def folder_of(package):
     return next(REPOSITORY.glob(f"*/{package}" if "_" in package else package))
 
 
+@functools.cache
+def imports_in(path):
+    names = []
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names += (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            names += (f"{node.module}.{alias.name}" for alias in node.names)
+    return names
+
+
 def imports_under(folder):
     files = list(folder.rglob("*.py")) if folder.is_dir() else [folder.with_suffix(".py")]
     assert files
-    for path in files:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((path, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((path, f"{node.module}.{alias.name}") for alias in node.names)
+    return [(path, name) for path in files for name in imports_in(path)]
 
 
 def offences(folder, banned):

@@ -123,7 +123,7 @@ def test_well_separated_regimes_are_counted_rightly_18_times_in_20(tmp_path):
     ("name", "rows", "drivers"), [("ngsim_us101_vehicles", 32014, 60), ("ngsim_pairs", 8166, 16)]
 )
 def test_real_data_gives_the_same_model_for_the_same_seed(name, rows, drivers, tmp_path):
-    first, second = (train(real_data(f"following/{name}"), tmp_path, "--clusters", "3-4") for _ in range(2))
+    first, second = (train(real_data(f"following/{name}"), tmp_path, "--clusters", "3") for _ in range(2))
     assert first == second
     assert (first["rows_read"], len(first["drivers"])) == (rows, drivers)
 

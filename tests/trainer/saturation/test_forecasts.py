@@ -11,7 +11,7 @@ import roadstate as api
 from roadstate_agent.estimators.saturation.estimator import SaturationEstimator
 from roadstate_agent.estimators.saturation.features import FEATURES
 from roadstate_agent.estimators.saturation.lanes import SaturationSettings
-from roadstate_agent.models import load_model, to_float32
+from roadstate_agent.models import load_model
 from roadstate_agent.protocols.scats import StrategicMonitor
 from roadstate_agent.support.errors import UserError
 from roadstate_trainer.saturation.profiles import Profiles
@@ -29,8 +29,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("junction")
     (folder / "past.txt").write_bytes(scats_text(2900))
     (folder / "later.txt").write_bytes(scats_text(300, start=LATER, seed=1))
-    for name in ("m.json", "m.onnx"):
-        roadstate("train", "saturation", folder / "past.txt", "--out", folder / name)
+    api.train("saturation", folder / "past.txt", out=folder / "m.json").save(folder / "m.onnx")
     return folder
 
 
@@ -111,7 +110,7 @@ def test_training_sees_the_features_that_the_agent_computes(folder, monkeypatch)
         neighbours=samples.neighbours, profile=Profiles(samples.series, samples.series.split).profile()
     )
     estimator = SaturationEstimator(model)
-    monkeypatch.setitem(model.predictors, site, lambda row: seen.append(to_float32(row)) or [0.0] * 10)
+    monkeypatch.setitem(model.predictors, site, lambda row: seen.append(row) or [0.0] * 10)
     estimator.observe(cycles)
     assert samples.rows.shape == (300, len(FEATURES))
     np.testing.assert_array_equal(seen, samples.rows)
