@@ -33,7 +33,7 @@ def insert(connection: Connection, table: Table, rows: Iterable[Values]) -> None
     columns = list(table.c)[-len(first) :]
     target = f"{table.name} ({_names(columns)})"
     if connection.dialect.name == "sqlite":
-        _insert_values(connection, target, [first, *rows])
+        _with_values(connection, f"INSERT OR FAIL INTO {target}", [first, *rows])
         return
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN (FORMAT BINARY)") as copy:
@@ -49,7 +49,7 @@ def upsert(connection: Connection, table: Table, rows: Sequence[Values]) -> None
     ending = f" ON CONFLICT ({_names(table.primary_key)}) DO UPDATE SET {changes}"
     target = f"{table.name} ({_names(table.c)})"
     if connection.dialect.name == "sqlite":
-        _insert_values(connection, target, rows, ending)
+        _with_values(connection, f"INSERT OR FAIL INTO {target}", rows, ending)
     elif rows:
         names = table.c.keys()
         objects = json.encode([dict(zip(names, row, strict=True)) for row in rows]).decode()
@@ -58,13 +58,18 @@ def upsert(connection: Connection, table: Table, rows: Sequence[Values]) -> None
 
 
 def _update(connection: Connection, table: Table, changes: list[tuple[Values, Values]]) -> None:
-    """For PostgreSQL, where each value costs: sends only the key, and the columns that differ in some row."""
+    """Sends only the key, and the columns that differ in some row."""
     before, after = (zip(*rows, strict=True) for rows in zip(*changes, strict=True))
     sent = {
         column: new
         for column, old, new in zip(table.c, before, after, strict=True)
         if column.primary_key or old != new
     }
+    if connection.dialect.name == "sqlite":  # An upsert would write each page to a temporary file as well.
+        key, *others = (f'"{c.name}" = new.column{at}' for at, c in enumerate(sent, 1))
+        opening = f"UPDATE OR FAIL {table.name} SET {', '.join(others)} FROM ("
+        _with_values(connection, opening, list(zip(*sent.values(), strict=True)), f") AS new WHERE {key}")
+        return
     key, *others = (f'"{c.name}" = new."{c.name}"::{c.type.compile(connection.dialect)}' for c in sent)
     lists = ", ".join(["json_array_elements_text(%s)"] * len(sent))
     connection.exec_driver_sql(
@@ -74,16 +79,16 @@ def _update(connection: Connection, table: Table, changes: list[tuple[Values, Va
     )
 
 
-def _insert_values(connection: Connection, target: str, rows: Sequence[Values], ending: str = "") -> None:
+def _with_values(connection: Connection, opening: str, rows: Sequence[Values], ending: str = "") -> None:
     # One long statement lets go of the interpreter's lock once, where executemany fights for it at each row.
     # Sizes are powers of two, so that the driver finds each statement already prepared.
+    # OR FAIL spares SQLite a journal for undoing one statement; an error undoes the transaction anyway.
     at = 0
     while at < len(rows):
         count = min(1 << (len(rows) - at).bit_length() - 1, ROWS_PER_STATEMENT)
         values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
         parameters = tuple(chain.from_iterable(rows[at : at + count]))
-        # OR FAIL spares SQLite a journal for undoing one statement; an error undoes the transaction anyway.
-        connection.exec_driver_sql(f"INSERT OR FAIL INTO {target} VALUES {values}{ending}", parameters)
+        connection.exec_driver_sql(f"{opening} VALUES {values}{ending}", parameters)
         at += count
 
 
@@ -127,9 +132,6 @@ class Rows(Generic[Row]):
         stored = self._stored
         rows = [row for row in map(structs.astuple, self.by_key.values()) if row != stored.get(row[0])]
         self._stored = stored | {row[0]: row for row in rows}
-        if self._connection.dialect.name == "sqlite":
-            upsert(self._connection, self._table, rows)
-            return
         insert(self._connection, self._table, [row for row in rows if row[0] not in stored])
         if changes := [(stored[row[0]], row) for row in rows if row[0] in stored]:
             _update(self._connection, self._table, changes)
