@@ -17,15 +17,13 @@ def load_streets(map: Path | None, gtfs: Path | None) -> Streets | None:
     """Prepared once for each content of the files. With both, the map gives the stretches."""
     if not map and not gtfs:
         return None
-    key = key_of([map, gtfs])
-    parts = cached(f"streets-{key}", lambda: _as_parts(_prepare(map, gtfs)))
+    parts = cached(f"streets-{key_of([map, gtfs])}", lambda: _as_parts(_prepare(map, gtfs)))
     return Streets(
         plane=Plane(*parts["plane"].tolist()),
         links=Lines(parts["points"], parts["first"]),
         turns=Turns(*(parts[name] for name in Turns._fields)),
         timezone=str(parts["timezone"]) or None,
         radius_m=float(parts["radius_m"]),
-        key=key,
         source=str(map or gtfs),
         **{name: parts[name] for name in ("cost_per_m", "ways", "stretches", "stops", "routes")},
     )

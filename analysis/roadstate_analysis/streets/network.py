@@ -64,5 +64,4 @@ class Streets:
     routes: pl.DataFrame = field(default_factory=pl.DataFrame)  # route, name
     timezone: str | None = None
     radius_m: float = 50.0  # A fix farther than this from every link is off the map.
-    key: str = ""  # Changes with the files.
-    source: str = ""  # Their names, for messages.
+    source: str = ""  # The file's name, for messages.
