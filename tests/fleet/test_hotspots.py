@@ -172,7 +172,7 @@ def test_the_totals_of_the_first_release_are_kept_and_not_counted_twice(tmp_path
         with Database(location) as database:
             keeping_up.catch_up(database)
             with queries.asking(database, Choice()) as question:
-                totals = pl.concat(question.totals)
+                totals = pl.concat(question.totals).collect()
         found.append((totals["passes"].sum(), totals["seconds"].sum()))
     (_, recounted_s), (_, mixed_s), taken_over = found
     assert taken_over == (counted, pytest.approx(seconds, abs=1))

@@ -5,6 +5,7 @@ selected, a baseline serves as totals.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import tzinfo
 from functools import partial, reduce
 from itertools import chain
@@ -31,7 +32,7 @@ FALSE_DISCOVERY_RATE = 0.1  # With hundreds of stretches and a fortnight, 5% mis
 LIKE_HOURS = ("stretch", "day", "weekday", "hour", "after")
 ROWS_HELD = 4_000_000  # Of the pieces' sums, before they are summed again.
 
-Totals = pl.DataFrame | Iterable[pl.DataFrame]
+Totals = pl.DataFrame | Iterable[pl.DataFrame | pl.LazyFrame]
 _passes, _seconds, _metres, _stood = map(pl.col, ("passes", "seconds", "metres", "stood"))
 _counts = (pl.col("pace") != NO_PACE) & ~(pl.col("is_for_resting") & (_stood == HELD))
 _extra_s = _seconds - pl.col("free_pace") * _metres
@@ -43,13 +44,14 @@ def rank(
     """`FIELDS`, then `CHANGE_FIELDS` if a change is asked about, then `stretch`, `lats` and `lons`."""
     free = free_times(baseline, stretches)
     keys, paces, hours = ("stretch", "pace"), list[pl.DataFrame](), []
-    for piece in _chosen(totals, free, selection, zone, keys):
-        paces = _added(paces, piece, keys)
-        if selection.change_at:
-            hours.append(_by_local_hour(piece, free))
+    with ThreadPoolExecutor(1) as aside:  # For numpy's share, which uses one core.
+        for piece in _chosen(totals, free, selection, zone, keys):
+            if selection.change_at:
+                hours.append(aside.submit(_by_local_hour, piece, free))
+            paces = _added(paces, piece, keys)
     ranked = _figures(paces, free, "stretch").join(stretches.drop("length_m"), "stretch")
     if hours:
-        ranked = ranked.join(_changes(pl.concat(hours)), "stretch")
+        ranked = ranked.join(_changes(pl.concat(one.result() for one in hours)), "stretch")
     ranked = ranked.sort("lost_min", "delay_s", "stretch", descending=True)
     fields = FIELDS + CHANGE_FIELDS if hours else FIELDS
     return ranked.with_columns(rank=pl.int_range(1, pl.len() + 1)).select(*fields, "stretch", "lats", "lons")
@@ -120,14 +122,16 @@ def _chosen(
 ) -> Iterator[pl.DataFrame]:
     is_for_resting = pl.col("stretch").is_in(free.filter("is_for_resting")["stretch"].implode())
     needs_clock = selection.is_by_time or not set(keys) <= set(TOTALS)
-    for piece in chain([TOTALS.to_frame()], [totals] if isinstance(totals, pl.DataFrame) else totals):
-        if selection.route:
-            piece = piece.filter(pl.col("route").is_in(selection.route))
-        counted = piece.lazy().with_columns(is_for_resting=is_for_resting).filter(_counts)
-        piece = (
-            counted.drop({"route", "stood", "is_for_resting"} - set(keys), strict=False).collect().rechunk()
-        )
-        yield selection.select(piece, zone, "slot") if needs_clock else piece
+    is_counted = _counts & pl.col("route").is_in(selection.route) if selection.route else _counts
+    for piece in chain([TOTALS.to_frame().lazy()], pieces_of(totals)):
+        counted = piece.with_columns(is_for_resting=is_for_resting).filter(is_counted)
+        rows = counted.drop({"route", "stood", "is_for_resting"} - set(keys), strict=False).collect()
+        yield selection.select(rows.rechunk(), zone, "slot") if needs_clock else rows
+
+
+def pieces_of(totals: Totals) -> Iterator[pl.LazyFrame]:
+    """A piece that is not yet read gives up only the columns that are asked for."""
+    return (piece.lazy() for piece in ([totals] if isinstance(totals, pl.DataFrame) else totals))
 
 
 def _summed(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

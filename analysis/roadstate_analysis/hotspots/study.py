@@ -10,7 +10,7 @@ import polars as pl
 from roadstate_agent.contract.units import find_timezone
 from roadstate_analysis.hotspots.options import Ranking, routes_meant
 from roadstate_analysis.hotspots.passes import find_passes
-from roadstate_analysis.hotspots.ranking import FEWEST_PASSES, Totals, free_times, rank
+from roadstate_analysis.hotspots.ranking import FEWEST_PASSES, Totals, free_times, pieces_of, rank
 from roadstate_analysis.hotspots.totals import to_baseline, to_totals
 from roadstate_analysis.streets import Streets
 from roadstate_analysis.streets.coverage import Coverage, check_coverage
@@ -99,7 +99,8 @@ def _spacing_changed(study: Study) -> str | None:
 
 
 def _span(study: Study) -> str:
-    pieces = [study.totals] if isinstance(study.totals, pl.DataFrame) else study.totals
-    slots = sorted(slot for piece in pieces for slot in piece["slot"].unique())
+    slots = sorted(
+        slot for piece in pieces_of(study.totals) for slot in piece.select("slot").unique().collect()["slot"]
+    )
     ends = [f"{datetime.fromtimestamp(slot, study.zone):%Y-%m-%d}" for slot in slots[:1] + slots[-1:]]
     return f"the passes are from {' to '.join(ends)}" if ends else "there are no passes in that time"

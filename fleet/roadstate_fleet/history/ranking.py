@@ -83,7 +83,8 @@ def _on_other_streets(
         theirs = connection.scalars(Selection(devices=question.choice.device).series()).all()
     return question._replace(
         totals=[
-            one.totals.filter(pl.col(parts.SERIES).is_in(theirs)).select(TOTALS.names()) for one in counted
+            one.totals.lazy().filter(pl.col(parts.SERIES).is_in(theirs)).select(TOTALS.names())
+            for one in counted
         ],
         baseline=to_baseline(one.totals for one in counted),
         all_time=None,

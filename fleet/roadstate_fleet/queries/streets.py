@@ -41,7 +41,7 @@ class Question(NamedTuple):
 
     choice: Choice
     zone: tzinfo | None
-    totals: Iterable[pl.DataFrame]  # Read anew each time that they are gone through.
+    totals: Iterable[pl.LazyFrame]  # Read anew each time that they are gone through.
     all_time: pl.DataFrame | None  # Their sum, which serves for them if nothing is chosen.
     baseline: pl.DataFrame
     stretches: pl.DataFrame
@@ -85,8 +85,8 @@ def hotspots(database: Database, choice: Choice) -> pl.DataFrame:
 def stretch(database: Database, stretch_id: int, choice: Choice) -> Detail | None:
     """None if the choice leaves it no pass. Its row has no `rank`, which takes all the others."""
     with asking(database, choice, pl.col("stretch") == stretch_id) as question:
-        totals = pl.concat(question.totals)
-    if (rows := question._replace(totals=[totals]).rows()).is_empty():
+        totals = pl.concat(question.totals).collect()
+    if (rows := question._replace(totals=[totals.lazy()]).rows()).is_empty():
         return None
     rest = question.baseline, question.choice, question.zone, question.stretches
     dated = totals.filter(pl.col("slot") // DAY_S > UNDATED_THROUGH_DAY)
@@ -149,14 +149,14 @@ class _Totals:
     zone: tzinfo | None
     wanted: pl.Expr
 
-    def __iter__(self) -> Iterator[pl.DataFrame]:
-        yield TOTALS.to_frame()
+    def __iter__(self) -> Iterator[pl.LazyFrame]:
+        yield TOTALS.to_frame().lazy()
         yield from _of_chosen_days(self.connection, self.choice, self.zone, self.wanted)
 
 
 def _of_chosen_days(
     connection: Connection, choice: Choice, zone: tzinfo | None, wanted: pl.Expr
-) -> Iterator[pl.DataFrame]:
+) -> Iterator[pl.LazyFrame]:
     kind = parts.SHARES if choice.device else parts.TOTALS_KIND
     listed = select(TABLE.c.day, TABLE.c.kind, func.sum(func.length(TABLE.c.data)))
     listed = listed.where(TABLE.c.kind.in_([kind, parts.CHANGES])).group_by(TABLE.c.day, TABLE.c.kind)
@@ -167,18 +167,14 @@ def _of_chosen_days(
         runs = parts.closed_quarters(connection)
         for day in sorted({row.day for row in found}):
             shares = parts.shares(connection, day, pl.col(parts.SERIES).is_in(theirs) & wanted)
-            yield parts.still_open(shares, runs).select(TOTALS.names())
+            yield parts.still_open(shares, runs).lazy().select(TOTALS.names())
         return
 
-    def read(days: list[int]) -> pl.DataFrame:
-        return (
-            parts.scan(connection, [kind, parts.CHANGES], TOTALS, TABLE.c.day.in_(days))
-            .filter(wanted)
-            .collect()
-        )
+    def read(days: list[int]) -> pl.LazyFrame:
+        return parts.scan(connection, [kind, parts.CHANGES], TOTALS, TABLE.c.day.in_(days)).filter(wanted)
 
     changing = {row.day for row in found if row.kind == parts.CHANGES}
-    yield from (add_totals([read([day])]) for day in changing)
+    yield from (add_totals([read([day]).collect()]).lazy() for day in changing)
     days: list[int] = []
     size = 0
     for day, _, its_size in (row for row in found if row.day not in changing):
