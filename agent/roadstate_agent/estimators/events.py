@@ -19,8 +19,11 @@ class Episode:
 
     def update(self, holds: bool, weight: float = 1) -> str | None:
         """The event that this observation causes, such as `queue_start`. Skip one that cannot tell."""
-        self._run = 0.0 if holds == self.active else self._run + weight
-        if holds == self.active or self._run < (self._end_after if self.active else self._start_after):
+        if holds == self.active:
+            self._run = 0.0
+            return None
+        self._run += weight
+        if self._run < (self._end_after if self.active else self._start_after):
             return None
         self.active, self._run = holds, 0.0
         return f"{self._kind}_{'start' if holds else 'end'}"

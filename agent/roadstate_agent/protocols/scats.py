@@ -33,12 +33,13 @@ _APPROACH = re.compile(rb"\s*(\d{1,5})\s+S\s*(\d{1,4})\s[^!>]{0,12}?(\d{1,3})")
 _LANE = re.compile(rb"\s*(?:(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})|-\s+-)\s*")
 _SKIPPED = re.compile(rb"\s*(?:\d+\s+L[\s\d]|Int\s|(?:\xef\xbb\xbf)?Strategic Monitor|End of File)")
 _SPLITS = re.compile(rb"\s*[A-Z]\d?=")
+_ANY_BAD_DATE = contextlib.suppress(ValueError, OverflowError)
 EPOCH = datetime(1970, 1, 1)
 BLOCKS_REMEMBERED = 500
 MAX_ROWS_IN_BLOCK = 200
 LINES_BEFORE_DIAGNOSIS = 20
 MAX_ROW_BYTES = 200
-CELLS_REMEMBERED = 4096  # Looking a cell up is several times as quick as parsing it.
+CELLS_REMEMBERED = 8192  # Looking a cell up is several times as quick as parsing it.
 
 Approach = tuple[tuple[str, ...], int]  # The names of its four lanes, and its green.
 Values = tuple[int, ...]  # A lane's count, saturation and converted flow; empty for an absent one.
@@ -100,7 +101,7 @@ class StrategicMonitor(LineProtocol[Cycle]):
         elif heading := HEADING.search(line):
             self._cut_block()
             ended = self._ended()
-            with contextlib.suppress(ValueError, OverflowError):  # Its rows will be counted.
+            with _ANY_BAD_DATE:  # Its rows will be counted.
                 self._open_block(heading)
             return ended
         else:
@@ -127,7 +128,7 @@ class StrategicMonitor(LineProtocol[Cycle]):
     def _ended(self) -> list[Cycle]:
         cycles, self._cycles = self._cycles, []
         if cycles:
-            cycles[-1] = Cycle._make((*cycles[-1][:-2], True, ()))
+            cycles[-1] = tuple.__new__(Cycle, (*cycles[-1][:-2], True, ()))
         return self._strays.passed(cycles, self.counts)
 
     def _open_block(self, heading: re.Match[bytes]) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import chain
 
 from roadstate_agent.contract.records import Record, format_time
 from roadstate_agent.estimators.saturation.cycles import MAX_SITES, TABLE_COLUMNS, Cycle
@@ -13,10 +14,10 @@ from roadstate_trainer.saturation.history import Input, settings_of
 from roadstate_trainer.saturation.options import Reading
 
 
-def records_of(source: Input, estimator: SaturationEstimator) -> Iterator[Record]:
-    """What the agent would publish."""
+def records_of(source: Input, estimator: SaturationEstimator) -> Iterator[list[Record]]:
+    """What the agent would publish, some at a time."""
     for cycles in in_batches(source.cycles()):
-        yield from estimator.observe(cycles)
+        yield estimator.observe(cycles)
         if estimator.counts["cycles_over_lane_limit"]:
             raise UserError(f"{source.files[0]}: over the limit of {MAX_SITES} lanes; split the input")
     source.counts.update(estimator.counts)
@@ -30,7 +31,7 @@ def _input(model: Model | None, options: Reading) -> Input:
 def replay(model: Model | None, options: Reading) -> Iterator[Record]:
     """Without a model, the forecasts are provisional."""
     estimator, source = BulkEstimator(model, settings_of(options)), _input(model, options)
-    yield from records_of(source, estimator)
+    yield from chain.from_iterable(records_of(source, estimator))
     source.tell_skipped()
 
 

@@ -10,8 +10,8 @@ from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.names import is_name, name_key
 
 STATES = TASKS["saturation"].states
-NEAR_FROM = 85.0
-OVER_ABOVE = 100.0
+NEAR_FROM = 85
+OVER_ABOVE = 100
 # A split has failed if the loop was occupied for this share of the green and of the red's first seconds,
 # as in the atspm package.
 FAILED_FROM = 0.8

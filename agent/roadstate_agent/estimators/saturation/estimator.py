@@ -4,7 +4,6 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC
-from functools import lru_cache
 from typing import Any
 
 from roadstate_agent.contract.records import CODES, UNKNOWN, Record, format_time, make_record
@@ -35,8 +34,6 @@ FORGET_LANE_AFTER_S = 7 * DAY_S  # At a restart. It was renamed, or taken away.
 UNCALIBRATED_CONFIDENCE = 0.7
 FAULTS_LISTED = 10
 
-_time_text = lru_cache(maxsize=4)(format_time)  # The lanes of a block share their time.
-
 
 def _fill(records: Sequence[Record], forecasts: Iterable[Forecast]) -> None:
     for record, forecast in zip(records, forecasts, strict=True):
@@ -59,6 +56,7 @@ class SaturationEstimator(Estimator[Cycle]):
         # The feed's time and ours at the last cycle; None before the first and while the feed is silent.
         self._heard: tuple[float, float] | None = None
         self._restored: bytes | None = None  # Until the input goes on.
+        self._stamp = 0.0, format_time(0)  # The lanes of a block share their time.
         super().__init__(model, settings, clock)
 
     def check(self, model: Model) -> None:
@@ -208,24 +206,26 @@ class SaturationEstimator(Estimator[Cycle]):
     ) -> Record:
         """Adds the lane's record and its events. Its forecast comes later."""
         lane.heard_at, _, saturation, green_s, cycle_s, _, flow = green
+        if lane.heard_at != self._stamp[0]:
+            self._stamp = lane.heard_at, format_time(lane.heard_at)
         state = UNKNOWN if lane.fault else state_of(saturation)
         # As `make_record` would make it, in a third of the time.
         record = {
-            "time": _time_text(lane.heard_at),
+            "time": self._stamp[1],
             "valid_for_s": round(
                 green_s + VALID_FOR_CYCLES * (cycle_s if cycle_s < SILENCE_S else SILENCE_S)
             ),
             "state": state,
-            "code": CODES.get(state, 0),
+            "code": 0 if lane.fault else CODES[state],
             "confidence": 0 if lane.fault else 1 if is_exact else UNCALIBRATED_CONFIDENCE,
             "model": lane.model_id,
             "site": lane.site,
             "green_s": green_s,
         }
-        if cycle.cycle_s is not None:
-            record["cycle_s"] = cycle.cycle_s
-        if cycle.count is not None:
-            record["count"] = cycle.count
+        if (given := cycle.cycle_s) is not None:
+            record["cycle_s"] = given
+        if (given := cycle.count) is not None:
+            record["count"] = given
         if cycle.termination:
             record["termination"] = cycle.termination
         if lane.fault:

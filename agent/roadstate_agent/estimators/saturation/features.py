@@ -5,6 +5,7 @@ Features are packed as float32, which is how every runtime must see them.
 
 from array import array
 from collections.abc import Sequence
+from math import floor
 from struct import Struct
 
 from roadstate_agent.contract.units import DAY_S
@@ -71,7 +72,12 @@ class History:
         cycle = cycle if cycle < LONGEST_S else LONGEST_S
         capped, empty = now if now < 60.0 else 60.0, 100.0 if now == 0.0 else 0.0
         high = 100.0 if now > 90.0 else 0.0
-        usual, usual_soon = self._usual(local_time, now)
+        usual = usual_soon = now
+        if (profile := self.profile) is not None:
+            place = local_time / SLOT_S + FIRST_SLOT - 0.5  # A slot's value is that of its middle.
+            slot, part = floor(place) % WEEK_SLOTS - WEEK_SLOTS, place % 1.0
+            first, second, third = profile[slot], profile[slot + 1], profile[slot + 2]
+            usual, usual_soon = first + part * (second - first), second + part * (third - second)
         elapsed = time - self.time
         if elapsed < 0.0 or elapsed > FORGET_AFTER_S:
             elapsed, start = cycle, (now + usual) / 2
@@ -89,7 +95,7 @@ class History:
         repeat = 1.0 if now == lag1 and green == green1 and count == count1 and now else 0.0
         since = 0.0 if repeat else since + 1.0 if since < 30.0 else since
         repeats += 0.05 * (repeat - repeats)
-        spread += 0.1 * (abs(now - avg20) - spread)
+        spread += 0.1 * ((now - avg20 if now > avg20 else avg20 - now) - spread)
         avg50 += 0.5 * (now - avg50)
         avg20 += AVERAGE_WEIGHT * (now - avg20)
         avg5 += 0.05 * (now - avg5)
@@ -134,16 +140,6 @@ class History:
             local_time % DAY_S / 3600.0,
         )  # fmt: skip
 
-    def _usual(self, local_time: float, saturation: float) -> tuple[float, float]:
-        profile = self.profile
-        if profile is None:
-            return saturation, saturation
-        # A slot's value is that of its middle.
-        place = local_time / SLOT_S + FIRST_SLOT - 0.5
-        slot, part = int(place) % WEEK_SLOTS - WEEK_SLOTS, place % 1.0
-        first, second, third = profile[slot], profile[slot + 1], profile[slot + 2]
-        return first + part * (second - first), second + part * (third - second)
-
 
 class Neighbours:
     """Other lanes of the junction, each with the means of what it shares."""
@@ -155,8 +151,6 @@ class Neighbours:
     def complete(self, features: bytes, time: float) -> bytes:
         """FEATURES, with each one's latest green, or its means while it is silent or broken."""
         oldest, newest = time - NEIGHBOUR_STALE_S, time + NEIGHBOUR_STALE_S
-        parts = [features]
         for history, means in self._lanes:
-            parts.append(history.shared if oldest <= history.time <= newest else means)
-        parts.append(self._absent)
-        return b"".join(parts)
+            features += history.shared if oldest <= history.time <= newest else means
+        return features + self._absent

@@ -11,7 +11,7 @@ NEVER_SEEN_GREENS = 20
 RATE_WEIGHT = 0.1
 # A blocked exit, or close traffic on a long loop, can hold it for several greens.
 STUCK_GREENS = 8
-STUCK_FROM = 95.0
+STUCK_FROM = 95
 FROZEN_GREENS = 30
 # No lane passes more than a vehicle a second.
 CHATTER_MARGIN = 5
@@ -49,8 +49,8 @@ class LoopHealth:
         is_held = count is not None and count <= 1 and saturation >= STUCK_FROM
         # Where its edges were seen, a loop that was free for a moment has not stuck.
         self._held = self._held + 1 if is_held and cycle.green_occupancy in (None, 1) else 0
-        self._repeats = self._repeats + 1 if (saturation, count) == self._last else 1
-        self._last = saturation, count
+        before, self._last = self._last, (saturation, count)
+        self._repeats = self._repeats + 1 if self._last == before else 1
         return "stuck" if self._held >= STUCK_GREENS or self._repeats >= FROZEN_GREENS else None
 
     def saved(self) -> list[Any]:

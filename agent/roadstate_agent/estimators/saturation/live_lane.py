@@ -55,7 +55,7 @@ class LiveLane(Lane):
             self.outage_reason, self._outage_began = self.fault, self.heard_at
         # A green or two that could not be measured are no fault of the detector; any other is, at once.
         is_certain = self.fault and (is_silent or self.fault not in PASSING_REASONS)
-        if event := self.outage.update(bool(self.fault), NEVER_SEEN_GREENS if is_certain else 1):
+        if event := self.outage.update(self.fault is not None, NEVER_SEEN_GREENS if is_certain else 1):
             records.append(event_record(record, event, reason=self.outage_reason))
         is_queued = self._is_queued(record, has_switched)
         if is_queued is not None and (
