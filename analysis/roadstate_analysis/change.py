@@ -30,12 +30,11 @@ def compare(frame: pl.DataFrame, by: str | Sequence[str], false_discovery_rate: 
     keys = [by] if isinstance(by, str) else list(by)
     things = frame.select(keys).unique(maintain_order=True).with_row_index("thing")
     frame = frame.join(things, keys, "left", nulls_equal=True, maintain_order="left").drop(keys)
-    parts = frame.with_columns(
-        part=pl.col("thing") * (len(frame) / ROWS_AT_A_TIME / max(len(things), 1)) // 1
-    )
+    things_at_a_time = 1 + ROWS_AT_A_TIME * len(things) // max(len(frame), 1)
+    parts = frame.with_columns(part=pl.col("thing") // things_at_a_time).partition_by("part") or [frame]
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # numpy lets go of the interpreter.
-        days = pool.map(lambda part: _days_left_out(_hours(part)), parts.partition_by("part") or [frame])
-        from scipy.special import stdtr, stdtrit
+        days = pool.map(lambda part: _days_left_out(_hours(part)), parts)
+        from scipy.special import stdtr, stdtrit  # Meanwhile, as it is slow to load.
 
     found = _moderated(_jackknife(pl.concat(days)))
     change, variance, freedom = (found[name].to_numpy() for name in ("change", "variance", "freedom"))

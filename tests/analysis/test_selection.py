@@ -33,6 +33,12 @@ def test_a_range_of_days_includes_its_last(days, expected):
     assert set(chosen(days=days)["weekday"]) == set(expected)
 
 
+def test_many_rows_of_each_quarter_hour_are_chosen_as_few_are():
+    some, options = FORTNIGHT[:200:3], {"zone": ZoneInfo("Australia/Adelaide"), "hours": "7-19"}
+    many = chosen(frame=pl.concat([some] * 400), **options)
+    assert many.equals(pl.concat([chosen(frame=some, **options)] * 400)) and len(many)
+
+
 def test_months_leave_out_the_days_between():
     period, year = make_options(Period, {"months": "dec-jan,March"}), np.arange(20_454, 20_819)
     rows = period.select(pl.DataFrame({"time": year * 86_400.0}), UTC)

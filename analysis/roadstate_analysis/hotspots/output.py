@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from roadstate_agent.formats import write_records
+from roadstate_agent.support.names import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -102,5 +103,4 @@ def _column(name: str, values: Sequence[object]) -> list[str]:
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = "-" if value is None else f"{value:,.1f}" if isinstance(value, float) else str(value)
-    return "".join(one if one.isprintable() else "\ufffd" for one in text)  # A name must not move the cursor.
+    return "-" if value is None else f"{value:,.1f}" if isinstance(value, float) else printable(str(value))
