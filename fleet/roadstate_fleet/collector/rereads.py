@@ -3,7 +3,6 @@
 A card that is restored from a backup has an old bookmark, and knows nothing of what was sent since.
 """
 
-import polars as pl
 from msgspec import json
 from sqlalchemy import Connection, delete, select
 
@@ -12,9 +11,6 @@ from roadstate_agent.contract.records import UNKNOWN
 from roadstate_fleet.collector.changed_rows import ChangedRows
 from roadstate_fleet.collector.messages import Arrival, Arrivals
 from roadstate_fleet.store import bulk
-from roadstate_fleet.store.archive import reading
-from roadstate_fleet.store.archive.places import ArchiveUnreachable
-from roadstate_fleet.store.columns import to_bodies
 from roadstate_fleet.store.records import Selection
 from roadstate_fleet.store.schema import JournalRow, records
 
@@ -22,7 +18,7 @@ from roadstate_fleet.store.schema import JournalRow, records
 class Undecided(Exception):
     """Only the archive, which is away, could tell whether a journal's records up to a time are repeats."""
 
-    def __init__(self, cause: ArchiveUnreachable, journal: JournalRow, through: float) -> None:
+    def __init__(self, cause: Exception, journal: JournalRow, through: float) -> None:
         super().__init__(f"{cause}; {journal.device} will be asked for its older records again")
         self._key, self._through = (journal.device, journal.name), through
 
@@ -63,7 +59,13 @@ def _drop(changed: ChangedRows, journal: JournalRow, arrivals: list[Arrival]) ->
 
 
 def _archived(connection: Connection, near: Selection, journal: JournalRow) -> list[str]:
-    """The archived records of other journals."""
+    """The archived records of other journals. Nothing else in a collector needs polars."""
+    import polars as pl
+
+    from roadstate_fleet.store.archive import reading
+    from roadstate_fleet.store.archive.places import ArchiveUnreachable
+    from roadstate_fleet.store.columns import to_bodies
+
     if not (archived := reading.find(connection, near)):
         return []
     try:
