@@ -115,5 +115,5 @@ def run():
         replayed = measure(*ROADSTATE, "replay", *days[21:], "--model", model)
         for name, usage in (("Replay", replayed), ("Evaluate", evaluated)):
             row_us = 1e6 * usage.cpu_s / scores["cycles_read"]
-            yield Row(f"{name} that week, start-up included", row_us, "µs of CPU a row")
+            yield Row(f"{name} that week, start-up included", row_us, "µs of CPU a row", target="28 µs")
     yield from searches(days[:3])
