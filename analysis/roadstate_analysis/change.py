@@ -17,6 +17,7 @@ CONFIDENCE = 0.95
 FEWEST_DAYS = 2  # On each side: one day cannot show how days differ.
 FRIDAY, LIKE_HOURS = 4, 3 * 24
 FEWEST_TO_POOL, MOST_BORROWED, UNLIKE = 10, 30, 2  # Things, degrees of freedom, and times the variance.
+TYPICAL_FREEDOM = 4  # How much the others' variance counts for a thing that has only its days to go by.
 ROWS_AT_A_TIME = 50_000  # Their arrays then fit in the processor's cache.
 ROUNDING = 1e-6  # An error smaller than this comes from arithmetic, and must not make a discovery.
 
@@ -130,6 +131,7 @@ def _jackknife(days: pl.DataFrame) -> pl.DataFrame:
     count, worth = pl.col("days"), pl.col("worth")
     return sides.group_by("thing").agg(
         pl.col("change").first(),
+        weight.sum(),
         days_before=(count * ~after).sum(),
         days_after=(count * after).sum(),
         variance=pl.when(count.min() >= FEWEST_DAYS).then(pl.col("variance").sum()),
@@ -149,17 +151,26 @@ def _moderated(found: pl.DataFrame) -> pl.DataFrame:
     """
     variance, freedom, hourly = pl.col("variance"), pl.col("freedom"), pl.col("hourly")
     is_usable = (pl.col("hourly_freedom") > freedom + 1) & (hourly > ROUNDING**2) & variance.is_not_null()
+    if found["variance"].count() >= FEWEST_TO_POOL:
+        # With an hour or so a day there is no second estimate, and two days may agree by chance.
+        typical = (variance * pl.col("weight")).median() / pl.col("weight")
+        steadied = _blend(typical, pl.lit(TYPICAL_FREEDOM))
+        found = found.with_columns(variance=pl.when(is_usable).then(variance).otherwise(steadied))
     pool = found.filter(is_usable)
     if len(pool) < FEWEST_TO_POOL:
         return found
     second = hourly * pool.select((variance / hourly * freedom).sum() / freedom.sum()).item()
     gained = (pl.col("hourly_freedom") - freedom).clip(0, MOST_BORROWED)
     is_moderated = is_usable & (variance <= UNLIKE * second)
-    blend = ((variance * freedom + second * gained) / (freedom + gained)).clip(variance)
     return found.with_columns(
-        variance=pl.when(is_moderated).then(blend).otherwise(variance),
+        variance=pl.when(is_moderated).then(_blend(second, gained)).otherwise(variance),
         freedom=pl.when(is_moderated).then(freedom + gained).otherwise(freedom),
     )
+
+
+def _blend(other: pl.Expr, its_freedom: pl.Expr) -> pl.Expr:
+    variance, freedom = pl.col("variance"), pl.col("freedom")
+    return ((variance * freedom + other * its_freedom) / (freedom + its_freedom)).clip(variance)
 
 
 def _highest_discovery(chances: np.ndarray, rate: float) -> float:

@@ -99,6 +99,18 @@ def test_a_few_bad_days_on_one_street_are_no_change():
     assert found["change"][0] > 50 and not found["changed"].any()
 
 
+@pytest.mark.parametrize(("slower_by", "is_changed"), [(16, False), (900, True)])
+def test_two_days_a_side_that_agree_by_chance_prove_only_a_vast_change(slower_by, is_changed):
+    rows = streets(5, count=80)
+    is_thin = pl.col("street") == 0
+    is_kept = (pl.col("hour") == 12) & pl.col("weekday").is_in([0, 1])
+    mean = slower_by * pl.col("after") + pl.col("weekday") / 10
+    thin = rows.filter(is_thin, is_kept).with_columns(count=1, total=mean)
+    found = compare(pl.concat([thin, rows.filter(~is_thin)], how="vertical_relaxed"), "street")
+    assert found.row(0)[1:2] + found.row(0)[4:] == (pytest.approx(slower_by), is_changed, 2, 2)
+    assert found["high"][0] - found["low"][0] > 30
+
+
 def test_one_day_gives_no_interval_and_no_day_gives_no_change():
     rows = streets(3, count=1, faster_by=30)
     (one,) = compare(rows.filter(pl.col("day") <= date(2027, 3, 15)), "street").to_dicts()
