@@ -23,7 +23,7 @@ FLEETS = {
         "America/Los_Angeles",
     ),
 }
-PLACES = 8
+PLACES = 24
 JAM_S, JAMMED_SHARE, JAM_RADIUS_M = 133, 1 / 3, 50
 CLEAR_OF_ENDS_M = 200  # Waiting where a trip starts or ends is a layover, and rightly loses nothing.
 QUICKER_BY = 0.4
@@ -126,6 +126,8 @@ def planted_jams(name, fixes, town):
             firsts += is_first
             errors.append(100 * abs((now - was) / minutes - 1))
         yield Row(f"{name}, {how}: planted jams that rank first", firsts, f"of {PLACES}", target="all")
+        within = sum(error <= target for error in errors)
+        yield Row(f"{name}, {how}: minutes found within {target}%", within, f"of {PLACES}", target="all")
         for word, figure in (("mean", np.mean), ("worst", max)):
             yield Row(
                 f"{name}, {how}: {word} error of the minutes found", figure(errors), "%", target=f"{target}%"

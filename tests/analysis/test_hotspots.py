@@ -101,6 +101,13 @@ def test_where_many_park_a_short_wait_is_a_layover_too(town):
     assert roadstate.hotspots(pl.concat(trips), map=town)["lost_min"].sum() < 1
 
 
+def test_trips_that_end_with_a_brief_halt_do_not_hide_a_jam_of_those_that_go_on(town):
+    ending = [[0, 750, (750, 40)]] * 4
+    through = [[0, 750, (750, 120 * (n < 3) + 0.1), EAST_END] for n in range(10)]
+    trips = [drive(plan, MONDAY + 3600 * n, seed=n) for n, plan in enumerate(ending + through)]
+    assert roadstate.hotspots(pl.concat(trips), map=town)["lost_min"][0] == pytest.approx(6, rel=0.05)
+
+
 def test_standing_in_traffic_is_lost_time_even_if_nothing_is_logged(streets):
     trips = [
         drive([0, 750, (750, 200 * (n < 3) + 0.1), EAST_END], MONDAY + 3600 * n, seed=n) for n in range(10)

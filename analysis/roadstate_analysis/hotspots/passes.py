@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from roadstate_analysis.hotspots.rests import Steps, judge_steps
+from roadstate_analysis.hotspots.rests import HELD_S, Steps, judge_steps
 from roadstate_analysis.hotspots.stretches import STRETCHES, describe_stretches
 from roadstate_analysis.hotspots.totals import HELD, RESTED
 from roadstate_analysis.streets.coverage import Coverage
@@ -129,4 +129,6 @@ def _timed(traces: Traces, steps: Steps, stays: _Stays, odometer: Array) -> pl.D
         "stood": stood.astype(np.int8),
         "fix": stays.entered[first].astype(int),
     }
-    return pl.DataFrame(passes).filter(counts | (stood == RESTED)).sort("fix", "time", "stretch")
+    # A brief halt where a trip ends does not show that vehicles lay over there.
+    is_marked = summed(traces.seconds * (steps.stood == RESTED)) >= HELD_S
+    return pl.DataFrame(passes).filter(counts | is_marked).sort("fix", "time", "stretch")
