@@ -28,16 +28,22 @@ def compare(frame: pl.DataFrame, by: str | Sequence[str], false_discovery_rate: 
     `frame` has the columns of `Period.select`, and the `count` and `total` of the values in each row.
     With too few days the interval is null, and without like hours on both sides so is the change.
     """
+    from scipy.special import stdtr, stdtrit
+
     keys = [by] if isinstance(by, str) else list(by)
     things = frame.select(keys).unique(maintain_order=True).with_row_index("thing")
-    frame = frame.join(things, keys, "left", nulls_equal=True, maintain_order="left").drop(keys)
     things_at_a_time = 1 + ROWS_AT_A_TIME * len(things) // max(len(frame), 1)
-    parts = frame.with_columns(part=pl.col("thing") // things_at_a_time).partition_by("part") or [frame]
+    numbered = things.lazy().with_columns(part=pl.col("thing") // things_at_a_time)
+    frame = (
+        frame.lazy()
+        .join(numbered, keys, "left", nulls_equal=True, maintain_order="left")
+        .select("thing", "part", "day", "weekday", "hour", "after", pl.col("count", "total").cast(pl.Float64))
+        .collect()
+    )
+    parts = frame.partition_by("part") or [frame]
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # numpy lets go of the interpreter.
-        days = pool.map(lambda part: _days_left_out(_hours(part)), parts)
-        from scipy.special import stdtr, stdtrit  # Meanwhile, as it is slow to load.
-
-    found = _moderated(_jackknife(pl.concat(days)))
+        days = pl.concat(pool.map(lambda part: _days_left_out(_hours(part)), parts))
+    found = _moderated(_jackknife(days.filter(pl.col("weight") > 0)))
     change, variance, freedom = (found[name].to_numpy() for name in ("change", "variance", "freedom"))
     error = np.sqrt(variance)
     margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
@@ -73,9 +79,7 @@ def _hours(frame: pl.DataFrame) -> _Hours:
     key = (thing << 32) + (day - day.min(initial=0)) * 64 + after * 32 + hour
     order = np.argsort(key, kind="stable")
     first = np.flatnonzero(np.diff(key[order], prepend=-1))
-    count, total = (
-        np.add.reduceat(frame[name].cast(pl.Float64).to_numpy()[order], first) for name in ("count", "total")
-    )
+    count, total = (np.add.reduceat(frame[name].to_numpy()[order], first) for name in ("count", "total"))
     row = order[first]
     like = thing[row] * LIKE_HOURS + (weekday[row].clip(FRIDAY) - FRIDAY) * 24 + hour[row]
     return _Hours(thing[row], np.diff(key[row] >> 5, prepend=-1) != 0, like, after[row], count, total)
@@ -100,14 +104,11 @@ def _days_left_out(hours: _Hours) -> pl.DataFrame:
         "spare_hours": is_compared * (1 - share),
     }
     first = np.flatnonzero(starts_day)
-    days = pl.DataFrame({name: np.add.reduceat(values, first) for name, values in summed.items()})
-    rest = pl.Series(all_weight[first]) - days["own_weight"]
-    return days.with_columns(
-        thing=thing[first].astype(np.uint32),
-        after=after[first],
-        change=change[first],
-        without=pl.when(rest > ROUNDING).then((pl.Series(all_effect[first]) - days["own_effect"]) / rest),
-    ).filter(pl.col("weight") > 0)
+    days = {name: np.add.reduceat(values, first) for name, values in summed.items()}
+    rest = all_weight[first] - days.pop("own_weight")
+    without = (all_effect[first] - days.pop("own_effect")) / np.where(rest > ROUNDING, rest, np.nan)
+    days |= {"thing": thing[first].astype(np.uint32), "after": after[first], "change": change[first]}
+    return pl.DataFrame(days | {"without": without}, nan_to_null=True)
 
 
 def _weighted(

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from roadstate_agent.contract.units import DAY_S
@@ -43,12 +44,14 @@ def _named_in(text: str, names: tuple[str, ...], forms: str) -> set[int]:
     return chosen
 
 
+@lru_cache
 def weekdays_in(text: str) -> set[int]:
     """Monday is 0."""
     text = re.sub("weekends?", "sat-sun", re.sub("weekdays?", "mon-fri", text.lower()))
     return _named_in(text, DAYS, "weekdays, weekends, or days such as mon-thu,sat")
 
 
+@lru_cache
 def months_in(text: str) -> set[int]:
     """January is 1."""
     return {place + 1 for place in _named_in(text, MONTHS, "months such as mar-may,oct")}
@@ -164,9 +167,7 @@ class Period:
             frame = frame.filter(pl.col(time) < until)
         quarter = (frame[time] // QUARTER_S).cast(pl.Int64)
         quarters, place = _distinct(quarter)
-        local = quarters * QUARTER_S + pl.Series(
-            [_offset_s(one * QUARTER_S, zone) for one in quarters], dtype=pl.Int64
-        )
+        local = _on_local_clock(quarters * QUARTER_S, zone)
         day, is_chosen = (local // DAY_S).cast(pl.Date), local.is_not_null()
         clock = pl.DataFrame(
             {"day": day, "weekday": day.dt.weekday() - 1, "hour": (local % DAY_S // 3600).cast(pl.Int8)}
@@ -190,9 +191,19 @@ def _distinct(numbers: "pl.Series") -> tuple["pl.Series", "pl.Series"]:
     import polars as pl
 
     low, high = pl.DataFrame({"n": numbers}).select(low=pl.min("n"), high=pl.max("n")).row(0)
-    if low is not None and high - low < len(numbers) / 100:  # Then the whole range is quicker than a search.
+    if low is not None and high - low < len(numbers) / 10:  # Then the whole range is quicker than a search.
         return pl.int_range(low, high + 1, eager=True), (numbers - low).cast(pl.UInt32)
     return (distinct := numbers.unique().sort()), distinct.search_sorted(numbers)
+
+
+def _on_local_clock(times: "pl.Series", zone: tzinfo | None) -> "pl.Series":
+    """The zone is asked about each time only on a day when its clocks change."""
+    days = times // DAY_S
+    ends = {day: {_offset_s((day + step) * DAY_S, zone) for step in (0, 1)} for day in days.unique()}
+    steady = {day: min(offsets) for day, offsets in ends.items() if len(offsets) == 1}
+    offsets = days.replace_strict(steady, default=None, return_dtype=times.dtype)
+    changing = offsets.is_null().arg_true()
+    return times + offsets.scatter(changing, [_offset_s(one, zone) for one in times.gather(changing)])
 
 
 def _offset_s(epoch_s: int, zone: tzinfo | None) -> int:

@@ -4,10 +4,12 @@ Totals may come in pieces, which are summed as they come, so a year need not fit
 selected, a baseline serves as totals.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import tzinfo
-from functools import partial, reduce
+from functools import partial
+from importlib import import_module
 from itertools import chain
 
 import polars as pl
@@ -31,8 +33,10 @@ MOSTLY = 0.8  # If passes cover less of a stretch, its figures are for the lengt
 FALSE_DISCOVERY_RATE = 0.1  # With hundreds of stretches and a fortnight, 5% misses real changes.
 LIKE_HOURS = ("stretch", "day", "weekday", "hour", "after")
 ROWS_HELD = 4_000_000  # Of the pieces' sums, before they are summed again.
+PIECES_AT_ONCE = 3
 
 Totals = pl.DataFrame | Iterable[pl.DataFrame | pl.LazyFrame]
+_Sums = tuple[list[pl.DataFrame], list[pl.DataFrame]]  # Each in parts: by pace, and by local hour.
 _passes, _seconds, _metres, _stood = map(pl.col, ("passes", "seconds", "metres", "stood"))
 _counts = (pl.col("pace") != NO_PACE) & ~(pl.col("is_for_resting") & (_stood == HELD))
 _extra_s = _seconds - pl.col("free_pace") * _metres
@@ -43,15 +47,14 @@ def rank(
 ) -> pl.DataFrame:
     """`FIELDS`, then `CHANGE_FIELDS` if a change is asked about, then `stretch`, `lats` and `lons`."""
     free = free_times(baseline, stretches)
-    keys, paces, hours = ("stretch", "pace"), list[pl.DataFrame](), []
-    with ThreadPoolExecutor(1) as aside:  # For numpy's share, which uses one core.
-        for piece in _chosen(totals, free, selection, zone, keys):
-            if selection.change_at:
-                hours.append(aside.submit(_by_local_hour, piece, free))
-            paces = _added(paces, piece, keys)
-    ranked = _figures(paces, free, "stretch").join(stretches.drop("length_m"), "stretch")
-    if hours:
-        ranked = ranked.join(_changes(pl.concat(one.result() for one in hours)), "stretch")
+    with ThreadPoolExecutor(1) as aside:
+        if selection.change_at:
+            aside.submit(import_module, "scipy.special")  # For `compare`. It is slow to load.
+        paces, hours = _sums(totals, free, selection, zone, ("stretch", "pace"), bool(selection.change_at))
+        changes = aside.submit(_changes, pl.concat(hours)) if hours else None
+        ranked = _figures(paces, free, "stretch").join(stretches.drop("length_m"), "stretch")
+    if changes:
+        ranked = ranked.join(changes.result(), "stretch")
     ranked = ranked.sort("lost_min", "delay_s", "stretch", descending=True)
     fields = FIELDS + CHANGE_FIELDS if hours else FIELDS
     return ranked.with_columns(rank=pl.int_range(1, pl.len() + 1)).select(*fields, "stretch", "lats", "lons")
@@ -66,10 +69,8 @@ def figures_by(
     stretches: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """The figures of `rank` for each `stretch` and "hour", "day" or "route". `stretches` give the lengths."""
-    free, keys = free_times(baseline, stretches), ("stretch", column, "pace")
-    paces = reduce(
-        partial(_added, keys=keys), _chosen(totals, free, selection, zone, keys), list[pl.DataFrame]()
-    )
+    free = free_times(baseline, stretches)
+    paces, _ = _sums(totals, free, selection, zone, ("stretch", column, "pace"))
     return _figures(paces, free, "stretch", column)
 
 
@@ -117,16 +118,42 @@ def free_times(baseline: pl.DataFrame, stretches: pl.DataFrame | None = None) ->
     )
 
 
-def _chosen(
-    totals: Totals, free: pl.DataFrame, selection: Selection, zone: tzinfo | None, keys: tuple[str, ...]
-) -> Iterator[pl.DataFrame]:
+def _sums(
+    totals: Totals,
+    free: pl.DataFrame,
+    selection: Selection,
+    zone: tzinfo | None,
+    keys: tuple[str, ...],
+    with_hours: bool = False,
+) -> _Sums:
+    """Of the chosen passes."""
     is_for_resting = pl.col("stretch").is_in(free.filter("is_for_resting")["stretch"].implode())
     needs_clock = selection.is_by_time or not set(keys) <= set(TOTALS)
     is_counted = _counts & pl.col("route").is_in(selection.route) if selection.route else _counts
-    for piece in chain([TOTALS.to_frame().lazy()], pieces_of(totals)):
+
+    def of_piece(piece: pl.LazyFrame) -> _Sums:
         counted = piece.with_columns(is_for_resting=is_for_resting).filter(is_counted)
         rows = counted.drop({"route", "stood", "is_for_resting"} - set(keys), strict=False).collect()
-        yield selection.select(rows.rechunk(), zone, "slot") if needs_clock else rows
+        rows = selection.select(rows.rechunk(), zone, "slot") if needs_clock else rows
+        return [_summed(rows, keys)], [_by_local_hour(rows, free)] if with_hours else []
+
+    sums, hours = list[pl.DataFrame](), list[pl.DataFrame]()
+    for its_sums, its_hours in _side_by_side(of_piece, chain([TOTALS.to_frame().lazy()], pieces_of(totals))):
+        sums, hours = sums + its_sums, hours + its_hours
+        if sum(map(len, sums[1:])) > max(len(sums[0]), ROWS_HELD):
+            sums = [_summed(pl.concat(sums), keys)]
+    return sums, hours
+
+
+def _side_by_side(work: Callable[[pl.LazyFrame], _Sums], pieces: Iterable[pl.LazyFrame]) -> Iterator[_Sums]:
+    """Some steps use one core, so a few pieces are under way at once. `map` would take all into memory."""
+    with ThreadPoolExecutor(PIECES_AT_ONCE) as pool:
+        running: deque[Future[_Sums]] = deque()
+        for piece in pieces:
+            running.append(pool.submit(work, piece))
+            if len(running) > PIECES_AT_ONCE:
+                yield running.popleft().result()
+        yield from (one.result() for one in running)
 
 
 def pieces_of(totals: Totals) -> Iterator[pl.LazyFrame]:
@@ -136,14 +163,6 @@ def pieces_of(totals: Totals) -> Iterator[pl.LazyFrame]:
 
 def _summed(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     return rows.lazy().group_by(keys).agg(pl.col(SUMS).sum()).collect()
-
-
-def _added(sums: list[pl.DataFrame], piece: pl.DataFrame, keys: Sequence[str]) -> list[pl.DataFrame]:
-    """The sums so far and those of one more piece. They are merged when that is worth its time."""
-    sums = [*sums, _summed(piece, keys)]
-    return (
-        [_summed(pl.concat(sums), keys)] if sum(map(len, sums[1:])) > max(len(sums[0]), ROWS_HELD) else sums
-    )
 
 
 def _by_local_hour(piece: pl.DataFrame, free: pl.DataFrame) -> pl.DataFrame:

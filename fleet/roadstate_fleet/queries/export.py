@@ -34,6 +34,7 @@ ARCHIVED_WEIGHT = 0.1
 SERIES_PER_PART = 5000  # Each is a parameter of a query.
 BODIES_AT_ONCE = 20_000
 RECORDS_PER_SPOOL = 250_000
+FEW_DAYS = 10
 
 
 def all_bodies(database: Database, selection: Selection) -> Iterator[str]:
@@ -77,7 +78,10 @@ def _check_archive(connection: Connection, selection: Selection) -> None:
     """Before the first record goes out, so that nobody takes half an export for the whole."""
     if archived := reading.find(connection, selection):
         with archived.place.reachable():
-            sizes = archived.place.sizes()
+            # Listing years of files would take longer than reading a few days'.
+            folders = {file.name.partition("/")[0] for file in archived.files}
+            listed = map(archived.place.sizes, folders if len(folders) <= FEW_DAYS else [""])
+            sizes = {name: size for some in listed for name, size in some.items()}
             for file in archived.files:
                 if sizes.get(file.name) != file.size:
                     raise OSError(f"{file.name} is {'damaged' if file.name in sizes else 'missing'}")
