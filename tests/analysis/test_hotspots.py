@@ -9,9 +9,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import roadstate
+from roadstate_analysis.hotspots.charts import usual_journeys
 from roadstate_analysis.hotspots.options import Selection
 from roadstate_analysis.hotspots.passes import REACH_S, find_passes
-from roadstate_analysis.hotspots.ranking import CHANGE_FIELDS, FIELDS, rank
+from roadstate_analysis.hotspots.ranking import CHANGE_FIELDS, FIELDS, figures_by, rank
 from roadstate_analysis.hotspots.totals import SUMS, add_totals, to_baseline, to_totals
 from roadstate_analysis.streets import load_streets, traces
 from roadstate_trainer import parallel
@@ -175,6 +176,15 @@ def test_totals_rank_the_same_in_pieces(town, chosen):
     assert rank([], baseline, found.stretches, selection, UTC).schema == whole.schema
 
 
+def test_a_long_quick_pass_among_short_slow_ones_takes_a_true_time():
+    short = [(1, MONDAY, 20.0, 100.0, 0, "slow")] * 20
+    columns = ["stretch", "time", "seconds", "metres", "stood", "route"]
+    passes = pl.DataFrame([*short, (1, MONDAY, 12.0, 400.0, 0, "express")], columns, orient="row")
+    totals = to_totals(passes.cast({"stood": pl.Int8}))
+    express = figures_by("route", totals, to_baseline(totals), Selection(), UTC).row(0, named=True)
+    assert 3.6 * express["length_m"] / express["median_s"] == pytest.approx(120, rel=0.02)
+
+
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_next_to_no_fixes_give_no_passes(streets, count):
     found = find_passes(buses().head(count), load_streets(streets.get("map"), streets.get("gtfs")))
@@ -200,6 +210,14 @@ def test_the_formats_hold_the_same_rows(town, history):
     assert [feature["properties"] for feature in features] == rows
     assert np.allclose(features[0]["geometry"]["coordinates"], np.transpose(degrees([600, 900])[::-1]))
     assert "High Street eastbound, from Mill Lane to Bridge Road" in printed("--format", "table").out
+
+
+def test_a_routes_chart_leaves_out_the_rare_run_to_the_depot():
+    journeys = [range(10)] * 9 + [range(20)] + [range(30, 40)] * 10
+    rows = [("bus", str(n), one, 60.0 * one, 60.0) for n, some in enumerate(journeys) for one in some]
+    passes = pl.DataFrame(rows, ["device", "trip", "stretch", "time", "seconds"], orient="row")
+    found = usual_journeys(passes.cast(dict.fromkeys(("device", "trip"), pl.Categorical)))
+    assert sorted(one.to_list() for one in found) == [list(range(10)), list(range(30, 40))]
 
 
 def test_the_report_names_the_worst_stretch_and_keeps_names_as_text(history, tmp_path):

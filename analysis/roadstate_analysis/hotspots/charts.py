@@ -9,14 +9,17 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from roadstate_agent.contract.palette import OKABE_ITO
-from roadstate_analysis.streets.geometry import is_new, running
+from roadstate_analysis.hotspots.stretches import compass_point, direction_names
+from roadstate_analysis.streets.geometry import is_new, offsets_m, running
 from roadstate_analysis.streets.traces import LONGEST_GAP_S
 from roadstate_trainer.reports import new_figure
 
 BLUE, ORANGE, GREY = OKABE_ITO[0], OKABE_ITO[1], "#55606e"
 FEWEST_IN_AN_HOUR = 5
 OTHER_WAY_SHARE = 0.3  # Less than this is a variant of the route, and not its other direction.
-PLACES_NAMED = 7
+RARE_SHARE = 0.4  # A stretch with fewer of the usual passes than this counts against a journey.
+PLACES_NAMED = 6
+ROUND_TRIP_SHARE = 0.25  # A journey that ends nearer its start than this share of its length has no one way.
 
 
 def hours_figure(row: Mapping[str, Any], hours: pl.DataFrame) -> Figure:
@@ -52,6 +55,8 @@ def usual_journeys(passes: pl.DataFrame) -> Iterator[pl.Series]:
         stretch, journey=pl.Series(np.cumsum(is_new(*labels) | pause)), uses=pl.len().over(stretch)
     )
     passes = passes.filter(stretch.is_first_distinct().cum_min().over("journey"))  # One lap.
+    # Or the longest journey would win, which is often one that goes on to the depot.
+    passes = passes.with_columns(uses=pl.col("uses") - RARE_SHARE * pl.col("uses").median())
     least = 0.0
     for _ in range(2):
         best = passes.group_by("journey").agg(pl.col("uses").sum()).sort("uses", "journey").tail(1)
@@ -61,6 +66,16 @@ def usual_journeys(passes: pl.DataFrame) -> Iterator[pl.Series]:
         yield journey
         least = OTHER_WAY_SHARE * best["uses"][0]
         passes = passes.with_columns(pl.col("uses") * ~stretch.is_in(journey.implode()))
+
+
+def _way(rows: pl.DataFrame) -> str:
+    """As in "Northbound, to Bridge Road"."""
+    way = offsets_m(rows["lat"].to_numpy(), rows["lon"].to_numpy(), slice(1), slice(-1, None))
+    if abs(way[0]) < ROUND_TRIP_SHARE * rows["length_m"].sum():
+        words = "A round trip" if len(rows) > 2 else rows["direction"][0].capitalize()
+    else:
+        words = direction_names(compass_point(way, 4))[0].capitalize()
+    return ", to ".join([words, *rows["to"].tail(1).drop_nulls()])
 
 
 def route_figure(journeys: list[pl.DataFrame]) -> Figure:
@@ -73,14 +88,13 @@ def route_figure(journeys: list[pl.DataFrame]) -> Figure:
         axes.stairs(usual, edges, fill=True, color=BLUE, label="Typical speed")
         axes.stairs(free, edges, baseline=None, color=GREY, linewidth=0.9, label="When it runs freely")
         axes.set(ylabel="km/h", xlim=(0, edges[-1]))
-        names = rows["from"].to_list()
-        ticks = np.unique(
-            np.abs(edges[:-1, None] - np.linspace(0, edges[-1], PLACES_NAMED + 1)[:-1]).argmin(axis=0)
-        )
+        ticks = np.linspace(0, edges[-1], min(PLACES_NAMED, len(rows)), endpoint=False)
+        names = rows["from"].fill_null("").gather(np.abs(edges[:-1, None] - ticks).argmin(axis=0))
         words = [
-            f"{edges[at]:.1f} km\n{textwrap.fill(names[at] or '', 18, max_lines=2, placeholder='…')}"
-            for at in ticks
+            f"{km:.1f} km\n{textwrap.fill(name, 18, max_lines=2, placeholder='…')}"
+            for km, name in zip(ticks, names, strict=True)
         ]
-        axes.set_xticks(edges[ticks], words, size=7.5, ha="left")
+        axes.set_xticks(ticks, words, size=7.5, ha="left")
+        axes.set_title(_way(rows), loc="right", size=8.5, color=GREY, weight="normal")
     panels[0].legend(ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, fontsize=8)
     return figure

@@ -195,11 +195,15 @@ def _figures(paces: list[pl.DataFrame], free_paces: pl.DataFrame, *keys: str) ->
     """A pass over part of a stretch is taken to need the free time for the rest."""
     free, each = (pl.col("free_pace") * pl.col("length_m")).first(), pl.col("each_s")
     lost = pl.col("lost_ms").sum() / 1000  # Whole numbers have the same sum in any order.
+    # A quick pass that is longer than most gains only on their length, or it could take less than no time.
+    most_gained = (_extra_s / _metres * pl.col("length_m")).clip(None, 0)
     return (
         _summed(pl.concat(paces), (*keys, "pace"))
         .lazy()
         .join(free_paces.lazy(), "stretch")
-        .with_columns(each_s=_extra_s / _passes, lost_ms=(_extra_s.clip(0) * 1000).round())
+        .with_columns(
+            each_s=(_extra_s / _passes).clip(most_gained), lost_ms=(_extra_s.clip(0) * 1000).round()
+        )
         .sort("each_s")
         .group_by(keys)
         .agg(

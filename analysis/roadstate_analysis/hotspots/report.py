@@ -93,7 +93,8 @@ def _verdict(report: Report, study: Study) -> None:
     if options.change_at and rows["change_low_s"].count():
         quicker, slower = (len(rows.filter("changed", sign * pl.col("change_s") > 0)) for sign in (-1, 1))
         details.append(
-            f"After {options.change_at}, {_count(quicker, 'stretch')} became clearly quicker and {slower} "
+            f"Of {_count(rows['change_low_s'].count(), 'stretch')} with enough days to judge, "
+            f"{quicker or 'none'} became clearly quicker after {options.change_at}, and {slower or 'none'} "
             "clearly slower."
         )
     details.append(
