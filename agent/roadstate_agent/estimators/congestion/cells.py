@@ -3,6 +3,7 @@
 A cell is one number, whose low bits are its place in its tile. Stored memories hold these numbers.
 """
 
+import functools
 import math
 
 from roadstate_agent.contract.geodesy import METRES_PER_DEGREE, turn
@@ -14,9 +15,10 @@ _ROWS_PER_DEGREE = METRES_PER_DEGREE / CELL_M
 _ORIGIN = 1 << 19  # More cells than lie between Greenwich and the date line, so that none is negative.
 
 
-def _columns_per_degree(row: int) -> float:
+@functools.lru_cache(1024)
+def _columns_per_degree(tile_row: int) -> float:
     """The same for a whole row of tiles, so that their columns line up."""
-    lat = (row // TILE_SIDE * TILE_SIDE - _ORIGIN) / _ROWS_PER_DEGREE
+    lat = (tile_row * TILE_SIDE - _ORIGIN) / _ROWS_PER_DEGREE
     return _ROWS_PER_DEGREE * max(math.cos(math.radians(lat)), 0.01)
 
 
@@ -30,7 +32,7 @@ def quarter_of(east: float, north: float) -> int:
 def cell_at(lat: float, lon: float, quarter: int) -> int:
     """The cell of a vehicle that is here and heads this way."""
     row = int(lat * _ROWS_PER_DEGREE + _ORIGIN)
-    column = int(turn(lon) * _columns_per_degree(row) + _ORIGIN)
+    column = int(turn(lon) * _columns_per_degree(row >> 4) + _ORIGIN)
     tile = (row >> 4) << 16 | column >> 4
     return tile << PLACE_BITS | (row & 15) << 6 | (column & 15) << 2 | quarter
 
@@ -39,4 +41,4 @@ def centre_of(cell: int) -> tuple[float, float]:
     """Latitude and longitude."""
     tile = cell >> PLACE_BITS
     row, column = (tile >> 16) << 4 | cell >> 6 & 15, (tile & 0xFFFF) << 4 | cell >> 2 & 15
-    return (row + 0.5 - _ORIGIN) / _ROWS_PER_DEGREE, (column + 0.5 - _ORIGIN) / _columns_per_degree(row)
+    return (row + 0.5 - _ORIGIN) / _ROWS_PER_DEGREE, (column + 0.5 - _ORIGIN) / _columns_per_degree(row >> 4)

@@ -3,7 +3,6 @@
 import base64
 import struct
 import zlib
-from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,7 +31,8 @@ class Tile:
         if len(data) % _CELL.size or len(data) > _MAX_BYTES:
             raise ValueError("a tile of the road memory has the wrong size")
         self.data = bytearray(data)
-        self._places = array("H", [cell[0] for cell in _CELL.iter_unpack(data)])
+        # As characters, which are as small as an array's numbers and far quicker to search.
+        self._places = "".join([chr(cell[0]) for cell in _CELL.iter_unpack(data)])
 
     def __len__(self) -> int:
         return len(self._places)
@@ -42,18 +42,16 @@ class Tile:
             yield place, History(tick, rests, approaches, paces.rstrip(b"\0"))
 
     def get(self, place: int) -> History | None:
-        try:
-            start = self._places.index(place) * _CELL.size
-        except ValueError:
+        if (at := self._places.find(chr(place))) < 0:
             return None
-        _, tick, rests, approaches, paces = _CELL.unpack_from(self.data, start)
+        _, tick, rests, approaches, paces = _CELL.unpack_from(self.data, at * _CELL.size)
         return History(tick, rests, approaches, paces.rstrip(b"\0"))
 
     def put(self, place: int, history: History) -> None:
-        try:
-            _CELL.pack_into(self.data, self._places.index(place) * _CELL.size, place, *history)
-        except ValueError:
-            self._places.append(place)
+        if (at := self._places.find(chr(place))) >= 0:
+            _CELL.pack_into(self.data, at * _CELL.size, place, *history)
+        else:
+            self._places += chr(place)
             self.data += _CELL.pack(place, *history)
 
     def as_text(self) -> str:

@@ -82,23 +82,33 @@ class Trace:
     def _add_totals(self, fresh: list[float]) -> None:
         last, was_stopped = self.speeds[-1] if self.speeds else fresh[0], self._is_stopped
         metres, stopped_s, halts, changes = self.metres, self.stopped_s, self.halts, self.changes_kmh
+        gone, stood, halted, changed = metres[-1], stopped_s[-1], halts[-1], changes[-1]
         for speed in fresh:
             is_stopped = speed < (MOVING_FROM_KMH if was_stopped else STOPPED_BELOW_KMH)
-            metres.append(metres[-1] + (speed / 3.6 if speed >= STOPPED_BELOW_KMH else 0.0))
-            stopped_s.append(stopped_s[-1] + is_stopped)
-            halts.append(halts[-1] + (is_stopped and not was_stopped))
-            changes.append(changes[-1] + (0.0 if is_stopped and was_stopped else abs(speed - last)))
+            if speed >= STOPPED_BELOW_KMH:
+                gone += speed / 3.6
+            if is_stopped:
+                stood, halted = stood + 1, halted + (not was_stopped)
+            if speed != last and not (is_stopped and was_stopped):
+                changed += abs(speed - last)
+            metres.append(gone)
+            stopped_s.append(stood)
+            halts.append(halted)
+            changes.append(changed)
             last, was_stopped = speed, is_stopped
         self._is_stopped = was_stopped
 
     def _add_peaks(self, fresh: list[float]) -> None:
-        seconds, depths = self._peak_seconds, self._peak_depths
-        for second, speed in enumerate(fresh, self._dropped_s + len(self.speeds)):
-            while depths and depths[-1] >= -speed:
-                seconds.pop()
-                depths.pop()
-            seconds.append(second)
-            depths.append(-speed)
+        seconds, depths, top = self._peak_seconds, self._peak_depths, -math.inf
+        kept = bisect_left(depths, -max(fresh))
+        del seconds[kept:], depths[kept:]
+        second = self._dropped_s + len(self.speeds) + len(fresh)
+        for speed in reversed(fresh):
+            second -= 1
+            if speed > top:
+                top = speed
+                seconds.insert(kept, second)
+                depths.insert(kept, -speed)
 
     def _drop_oldest(self, count: int) -> None:
         if count > 0:
