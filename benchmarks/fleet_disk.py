@@ -1,6 +1,7 @@
 """What `fleet serve` writes to disk for 500 simulated vehicles that report every 10 s, in real time.
 
-FLEET_SECONDS (default 15) is how long each case lasts. The kernel counts the bytes.
+FLEET_SECONDS (default 15) is how long each case lasts; it takes minutes to meet SQLite's checkpoints. The
+kernel counts the bytes.
 """
 
 import os

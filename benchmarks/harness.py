@@ -1,5 +1,6 @@
 """What every benchmark measures with, and reports in."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -76,10 +77,10 @@ def seconds(work, repeats=3):
 
 
 def cpu_s(pid):
-    """Of a running process and its threads, from the scheduler's nanosecond count."""
-    return (
-        sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-    )
+    """Of a running process, with the threads that have ended."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
 
 
 def proc_field(pid, file, name):

@@ -113,9 +113,8 @@ def _name_streets(axes: Axes, backdrop: pl.DataFrame, plane: Plane, taken: list[
         way, half = np.exp(1j * np.angle(line[-1] - line[0])), letter_m * len(name) / 2
         if name in done or len(done) == MOST_NAMES or abs(line[-1] - line[0]) < half / 2:
             continue
-        middle = (
-            line[0] + line[-1]
-        ) / 2 + 1j * way * 1.6 * letter_m  # Beside the road, which may be coloured.
+        # Beside the road, which may be coloured.
+        middle = (line[0] + line[-1]) / 2 + 1j * way * 1.6 * letter_m
         covered = middle + way * np.linspace(-half, half, 9)
         is_shown = (
             (covered.real > west) & (covered.real < east) & (covered.imag > south) & (covered.imag < north)
