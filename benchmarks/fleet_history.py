@@ -127,6 +127,7 @@ def fill(database, place, buses, days):
     parts.LONGEST_WAIT_S, wait_s = 0, parts.LONGEST_WAIT_S
     parts.merge(database)
     parts.LONGEST_WAIT_S = wait_s
+    keeping_up.catch_up(database)
     return len(first) / counting_s
 
 

@@ -156,6 +156,19 @@ class Period:
             for local in (datetime.fromtimestamp(time, zone) for time in (first, (first + last) // 2, last))
         )
 
+    def admits_by_the_hour(self, since: int, until: int, zone: tzinfo | None) -> bool:
+        """Whether all of this time is chosen, and each of its hours in UTC can be taken as one."""
+        import polars as pl
+
+        quarters = pl.int_range(since, until, QUARTER_S, eager=True).to_frame("time")
+        chosen = self.select(quarters, zone)
+        if len(chosen) < len(quarters):
+            return False
+        return (
+            not self.change_at
+            or chosen.n_unique([pl.col("time") // 3600, "hour", "after"]) == (until - since) // 3600
+        )
+
     def select(self, frame: "pl.DataFrame", zone: tzinfo | None, time: str = "time") -> "pl.DataFrame":
         """The chosen rows, with their local `day`, `weekday` and `hour`, and with `change_at`, `after`."""
         import polars as pl

@@ -67,6 +67,16 @@ def test_a_bad_choice_is_refused_by_name(bad):
         chosen(**bad)
 
 
+@pytest.mark.parametrize(
+    "zone", ["Europe/Dublin", "America/St_Johns", "Australia/Lord_Howe", "Asia/Kathmandu"]
+)
+def test_the_local_clock_is_right_through_a_years_changes(zone):
+    times = MONDAY + np.arange(0, 366 * 86_400, 2700)
+    found = Period().select(pl.DataFrame({"time": times}), ZoneInfo(zone))
+    local = [datetime.fromtimestamp(time, ZoneInfo(zone)) for time in times]
+    assert found.select("day", "hour").rows() == [(one.date(), one.hour) for one in local]
+
+
 def streets(seed, count=200, faster_by=0):
     """Rush hours are slow, and busier after the change. Each street has good and bad days."""
     random = np.random.default_rng(seed)

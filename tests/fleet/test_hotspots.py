@@ -7,7 +7,7 @@ import pytest
 
 from roadstate_agent.contract.records import format_time
 from roadstate_fleet.history import archiving, retention
-from roadstate_fleet.hotspots import counting, keeping_up, maps, parts
+from roadstate_fleet.hotspots import blocks, counting, keeping_up, maps, parts
 from roadstate_fleet.hotspots.options import Choice
 from roadstate_fleet.queries import streets as queries
 from roadstate_fleet.store.archive.places import place_at
@@ -86,6 +86,35 @@ def test_the_rows_are_those_of_the_analysis_however_the_records_arrive(
     assert ranked(location, "--limit", "1") == [worst]
     assert ranked(location, "--min-passes", "1000") == []
     assert "did you mean 'r14'" in refusal("fleet", "hotspots", "--db", location, "--route", "r15")
+
+
+def test_blocks_of_days_change_no_ranking_and_follow_late_records(feed, database, monkeypatch):
+    def rankings(*choices):
+        return [queries.hotspots(database, Choice(**chosen)).to_dicts() for chosen in choices]
+
+    def ready():
+        with database.read() as connection:
+            return len(blocks.ready(connection))
+
+    season = {"change_at": "2027-01-16", "timezone": "America/Chicago"}
+    others = (
+        {"since": "2027-01-05", "timezone": "UTC"},
+        {"until": "2027-01-22", "timezone": "Europe/Paris"},
+        {"change_at": "2027-01-16T06:30", "timezone": "UTC"},
+        {"change_at": "2027-01-16", "timezone": "Asia/Kolkata"},
+    )
+    earlier = []
+    for name, days, choices in (("bus", 20, (season, *others)), ("late", 12, (season,))):
+        feed.history(records_of(name, days=days, hours=(6, 7, 8)))
+        keeping_up.catch_up(database)
+        assert ready() == 0  # So few changes wait for their merge.
+        of_days = rankings(*choices)
+        with monkeypatch.context() as patch:
+            patch.setattr(parts, "MOST_CHANGES", 1)
+            keeping_up.catch_up(database)
+        assert ready() == 2
+        assert rankings(*choices) == of_days and all(of_days) and of_days[0] != earlier
+        earlier = of_days[0]
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def usual_journeys(passes: pl.DataFrame) -> Iterator[pl.Series]:
 def _way(rows: pl.DataFrame) -> str:
     """As in "Northbound, to Bridge Road"."""
     way = offsets_m(rows["lat"].to_numpy(), rows["lon"].to_numpy(), slice(1), slice(-1, None))
-    if abs(way[0]) < ROUND_TRIP_SHARE * rows["length_m"].sum():
+    if abs(way[0]) < ROUND_TRIP_SHARE * float(rows["length_m"].sum()):
         words = "A round trip" if len(rows) > 2 else rows["direction"][0].capitalize()
     else:
         words = direction_names(compass_point(way, 4))[0].capitalize()

@@ -1,7 +1,7 @@
 """Ranks stretches by the minutes lost on them: the time that passes took beyond the stretch's free time.
 
-Totals may come in pieces, which are summed as they come, so a year need not fit in memory. With nothing
-selected, a baseline serves as totals.
+Totals may come in pieces, which are summed as they come, so a year need not fit in memory. For a time
+that is chosen whole, its baseline serves `rank` as totals, with its hourly sums if a change is asked about.
 """
 
 from collections import deque
@@ -38,7 +38,7 @@ PIECES_AT_ONCE = 3
 Totals = pl.DataFrame | Iterable[pl.DataFrame | pl.LazyFrame]
 _Sums = tuple[list[pl.DataFrame], list[pl.DataFrame]]  # Each in parts: by pace, and by local hour.
 _passes, _seconds, _metres, _stood = map(pl.col, ("passes", "seconds", "metres", "stood"))
-_counts = (pl.col("pace") != NO_PACE) & ~(pl.col("is_for_resting") & (_stood == HELD))
+_has_pace, _is_no_layover = pl.col("pace") != NO_PACE, ~(pl.col("is_for_resting") & (_stood == HELD))
 _extra_s = _seconds - pl.col("free_pace") * _metres
 
 
@@ -94,7 +94,7 @@ def free_times(baseline: pl.DataFrame, stretches: pl.DataFrame | None = None) ->
     free = (
         baseline.lazy()
         .with_columns(is_for_resting=is_for_resting.over("stretch"), s_per_m=_seconds / _metres)
-        .filter(_counts)
+        .filter(_has_pace, _is_no_layover)
         .sort("stretch", "pace", "stood")
         .with_columns(clear_m=_metres * is_clear)
         .with_columns(upto_m=clear_m.cum_sum().over("stretch"), all_m=clear_m.sum().over("stretch"))
@@ -129,13 +129,20 @@ def _sums(
     """Of the chosen passes."""
     is_for_resting = pl.col("stretch").is_in(free.filter("is_for_resting")["stretch"].implode())
     needs_clock = selection.is_by_time or not set(keys) <= set(TOTALS)
-    is_counted = _counts & pl.col("route").is_in(selection.route) if selection.route else _counts
+    is_counted = (
+        _is_no_layover & pl.col("route").is_in(selection.route) if selection.route else _is_no_layover
+    )
 
     def of_piece(piece: pl.LazyFrame) -> _Sums:
+        has_paces, has_times = (name in piece.collect_schema() for name in ("pace", "slot"))
         counted = piece.with_columns(is_for_resting=is_for_resting).filter(is_counted)
+        counted = counted.filter(_has_pace) if has_paces else counted
         rows = counted.drop({"route", "stood", "is_for_resting"} - set(keys), strict=False).collect()
-        rows = selection.select(rows.rechunk(), zone, "slot") if needs_clock else rows
-        return [_summed(rows, keys)], [_by_local_hour(rows, free)] if with_hours else []
+        rows = selection.select(rows.rechunk(), zone, "slot") if needs_clock and has_times else rows
+        return (
+            [_summed(rows, keys)] if has_paces else [],
+            [_by_local_hour(rows, free)] if with_hours and has_times else [],
+        )
 
     sums, hours = list[pl.DataFrame](), list[pl.DataFrame]()
     for its_sums, its_hours in _side_by_side(of_piece, chain([TOTALS.to_frame().lazy()], pieces_of(totals))):

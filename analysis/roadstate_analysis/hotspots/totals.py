@@ -56,6 +56,12 @@ def to_baseline(totals: pl.DataFrame | Iterable[pl.DataFrame]) -> pl.DataFrame:
     return _summed([totals] if isinstance(totals, pl.DataFrame) else totals, columns)
 
 
+def to_hourly(totals: pl.DataFrame) -> pl.DataFrame:
+    """By the hour of UTC, with no routes or paces. It is all that a before and after needs."""
+    timed = totals.lazy().filter(pl.col("pace") != NO_PACE).with_columns(pl.col("slot") // 3600 * 3600)
+    return _summed([timed], [name for name in TOTALS if name not in ("route", "pace")])
+
+
 def _summed(frames: Iterable[pl.DataFrame | pl.LazyFrame], columns: list[str]) -> pl.DataFrame:
     keys = [name for name in columns if name not in SUMS]
     none = pl.LazyFrame(schema={name: TOTALS.get(name, pl.Int64) for name in columns})

@@ -87,7 +87,7 @@ def _on_other_streets(
             for one in counted
         ],
         baseline=to_baseline(one.totals for one in counted),
-        all_time=None,
+        summed=None,
         stretches=pl.concat([question.stretches.clear(), *(one.stretches for one in counted)]).unique(
             "stretch"
         ),

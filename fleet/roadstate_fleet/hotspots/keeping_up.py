@@ -20,7 +20,7 @@ from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.support.errors import UserError
 from roadstate_analysis.hotspots.totals import SUMS, TOTALS_FORMAT, add_totals
 from roadstate_analysis.selection import QUARTER_S
-from roadstate_fleet.hotspots import counting, maps, parts, upgrade
+from roadstate_fleet.hotspots import blocks, counting, maps, parts, upgrade
 from roadstate_fleet.hotspots.counting import Window
 from roadstate_fleet.hotspots.parts import SERIES
 from roadstate_fleet.store import bulk, hotspot_tables, settings, spans
@@ -82,6 +82,13 @@ def steps(database: Database, *, shows_progress: bool = False) -> Iterator[count
         yield seen
     with database.alone(LOCK):
         parts.merge(database)
+    while _make_block(database):
+        yield None
+
+
+def _make_block(database: Database) -> bool:
+    with database.alone(LOCK):
+        return blocks.make_next(database)
 
 
 def _note_all(database: Database) -> maps.Sources:

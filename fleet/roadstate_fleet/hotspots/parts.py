@@ -6,6 +6,8 @@ New passes are added as small frames of changes, which are merged into the large
     shares     a day's totals by vehicle, for as long as the records are kept
     totals     a day's totals, which name no vehicle and are kept for ever
     baseline   the totals of all days without their times, for free times
+    paces      the same for a block of days, and
+    hours      its sums by the hour; see blocks.py
     stretches  names and lines, also of earlier maps
     routes     their names
     free       see upgrade.py
@@ -28,6 +30,7 @@ from roadstate_fleet.store.hotspot_tables import closed, parts
 
 CHANGES, SHARES, TOTALS_KIND, BASELINE = "changes", "shares", "totals", "baseline"
 STRETCHES_KIND, ROUTES, FREE = "stretches", "routes", "free"
+BLOCK_PACES, BLOCK_HOURS, BLOCK_DAYS = "paces", "hours", 10
 SERIES = "series"
 BY_SERIES = pl.Schema({**TOTALS, SERIES: pl.Int64()})
 SUMMED = pl.Schema({name: kind for name, kind in TOTALS.items() if name not in ("route", "slot")})
@@ -37,6 +40,11 @@ MOST_CHANGES = 60
 LONGEST_WAIT_S = 3600
 LARGE_CHANGES_BYTES = 200_000
 DAYS_PER_MERGE = 30
+
+
+def block_of(day: int) -> int:
+    """Its first day."""
+    return day - day % BLOCK_DAYS
 
 
 def add(connection: Connection, kind: str, frame: pl.DataFrame, day: int = 0) -> None:
@@ -137,7 +145,9 @@ def merge(database: Database) -> None:
         with database.write() as connection:
             of_days = parts.c.kind.in_([CHANGES, SHARES, TOTALS_KIND]) & parts.c.day.in_(days)
             of_all = parts.c.kind.in_([BASELINE, STRETCHES_KIND, ROUTES])
-            connection.execute(delete(parts).where(of_days | of_all, parts.c.id <= newest))
+            outdated = set(map(block_of, days))
+            of_blocks = parts.c.kind.in_([BLOCK_PACES, BLOCK_HOURS]) & parts.c.day.in_(outdated)
+            connection.execute(delete(parts).where(of_days | of_blocks | of_all, parts.c.id <= newest))
             rows = [
                 {"kind": kind, "day": day, "added": time.time(), "data": data} for kind, day, data in merged
             ]

@@ -15,7 +15,7 @@ from roadstate_analysis.hotspots import ranking
 from roadstate_analysis.hotspots.options import routes_meant
 from roadstate_analysis.hotspots.totals import TOTALS, add_totals
 from roadstate_analysis.selection import QUARTER_S
-from roadstate_fleet.hotspots import maps, parts
+from roadstate_fleet.hotspots import blocks, maps, parts
 from roadstate_fleet.hotspots.options import Choice
 from roadstate_fleet.queries.selecting import check_devices, chosen_zone
 from roadstate_fleet.store import hotspot_tables
@@ -42,13 +42,13 @@ class Question(NamedTuple):
     choice: Choice
     zone: tzinfo | None
     totals: Iterable[pl.LazyFrame]  # Read anew each time that they are gone through.
-    all_time: pl.DataFrame | None  # Their sum, which serves for them if nothing is chosen.
+    summed: ranking.Totals | None  # The same in fewer rows, which serve only to rank.
     baseline: pl.DataFrame
     stretches: pl.DataFrame
 
     def rows(self) -> pl.DataFrame:
         """As `ranking.rank` gives them, within `min_passes` and `limit`."""
-        totals = self.totals if self.all_time is None else self.all_time
+        totals = self.totals if self.summed is None else self.summed
         rows = ranking.rank(totals, self.baseline, self.stretches, self.choice, self.zone)
         rows = rows.filter(pl.col("passes") >= self.choice.min_passes)
         return rows.with_columns(rank=pl.int_range(1, pl.len() + 1))[: self.choice.limit]
@@ -66,11 +66,13 @@ def asking(database: Database, choice: Choice, wanted: pl.Expr = EVERY_ROW) -> I
             meant = routes_meant(choice.route, set(parts.routes(connection)), maps.route_names(connection))
             choice = dataclasses.replace(choice, route=meant)
         counted = parts.baseline(connection, wanted)
+        totals = _Totals(connection, choice, zone, wanted)
+        summed = dataclasses.replace(totals, takes_blocks=True) if choice.is_by_time else counted
         yield Question(
             choice,
             zone,
-            _Totals(connection, choice, zone, wanted),
-            None if choice.is_by_time or choice.route or choice.device else counted,
+            totals,
+            None if choice.route or choice.device else summed,
             parts.with_free_passes(connection, counted, wanted),
             parts.stretches(connection).filter(wanted),
         )
@@ -86,7 +88,7 @@ def stretch(database: Database, stretch_id: int, choice: Choice) -> Detail | Non
     """None if the choice leaves it no pass. Its row has no `rank`, which takes all the others."""
     with asking(database, choice, pl.col("stretch") == stretch_id) as question:
         totals = pl.concat(question.totals).collect()
-    if (rows := question._replace(totals=[totals.lazy()]).rows()).is_empty():
+    if (rows := question._replace(totals=[totals.lazy()], summed=None).rows()).is_empty():
         return None
     rest = question.baseline, question.choice, question.zone, question.stretches
     dated = totals.filter(pl.col("slot") // DAY_S > UNDATED_THROUGH_DAY)
@@ -148,14 +150,15 @@ class _Totals:
     choice: Choice
     zone: tzinfo | None
     wanted: pl.Expr
+    takes_blocks: bool = False
 
     def __iter__(self) -> Iterator[pl.LazyFrame]:
         yield TOTALS.to_frame().lazy()
-        yield from _of_chosen_days(self.connection, self.choice, self.zone, self.wanted)
+        yield from _of_chosen_days(self.connection, self.choice, self.zone, self.wanted, self.takes_blocks)
 
 
 def _of_chosen_days(
-    connection: Connection, choice: Choice, zone: tzinfo | None, wanted: pl.Expr
+    connection: Connection, choice: Choice, zone: tzinfo | None, wanted: pl.Expr, takes_blocks: bool
 ) -> Iterator[pl.LazyFrame]:
     kind = parts.SHARES if choice.device else parts.TOTALS_KIND
     listed = select(TABLE.c.day, TABLE.c.kind, func.sum(func.length(TABLE.c.data)))
@@ -169,6 +172,13 @@ def _of_chosen_days(
             shares = parts.shares(connection, day, pl.col(parts.SERIES).is_in(theirs) & wanted)
             yield parts.still_open(shares, runs).lazy().select(TOTALS.names())
         return
+    if takes_blocks:
+        ready = blocks.ready(connection) & {parts.block_of(row.day) for row in found}
+        dated = (block for block in ready if block > UNDATED_THROUGH_DAY)
+        whole = {block for block in dated if choice.admits_by_the_hour(*blocks.span(block), zone)}
+        pieces = blocks.read(connection, whole, with_hours=bool(choice.change_at))
+        yield from (piece.filter(wanted) for piece in pieces)
+        found = [row for row in found if parts.block_of(row.day) not in whole]
 
     def read(days: list[int]) -> pl.LazyFrame:
         return parts.scan(connection, [kind, parts.CHANGES], TOTALS, TABLE.c.day.in_(days)).filter(wanted)
