@@ -18,7 +18,7 @@ FEWEST_DAYS = 2  # On each side: one day cannot show how days differ.
 FRIDAY, LIKE_HOURS = 4, 3 * 24
 FEWEST_TO_POOL, MOST_BORROWED, UNLIKE = 10, 30, 2  # Things, degrees of freedom, and times the variance.
 TYPICAL_FREEDOM = 4  # How much the others' variance counts for a thing that has only its days to go by.
-ROWS_AT_A_TIME = 50_000  # Their arrays then fit in the processor's cache.
+ROWS_AT_A_TIME = 100_000  # Their arrays then fit in the processor's cache.
 ROUNDING = 1e-6  # An error smaller than this comes from arithmetic, and must not make a discovery.
 
 
@@ -28,7 +28,7 @@ def compare(frame: pl.DataFrame, by: str | Sequence[str], false_discovery_rate: 
     `frame` has the columns of `Period.select`, and the `count` and `total` of the values in each row.
     With too few days the interval is null, and without like hours on both sides so is the change.
     """
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import stdtr, stdtrit  # Slow to load.
 
     keys = [by] if isinstance(by, str) else list(by)
     things = frame.select(keys).unique(maintain_order=True).with_row_index("thing")

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import tzinfo
 from functools import partial
-from importlib import import_module
 from itertools import chain
 
 import polars as pl
@@ -47,10 +46,8 @@ def rank(
 ) -> pl.DataFrame:
     """`FIELDS`, then `CHANGE_FIELDS` if a change is asked about, then `stretch`, `lats` and `lons`."""
     free = free_times(baseline, stretches)
+    paces, hours = _sums(totals, free, selection, zone, ("stretch", "pace"), bool(selection.change_at))
     with ThreadPoolExecutor(1) as aside:
-        if selection.change_at:
-            aside.submit(import_module, "scipy.special")  # For `compare`. It is slow to load.
-        paces, hours = _sums(totals, free, selection, zone, ("stretch", "pace"), bool(selection.change_at))
         changes = aside.submit(_changes, pl.concat(hours)) if hours else None
         ranked = _figures(paces, free, "stretch").join(stretches.drop("length_m"), "stretch")
     if changes:
@@ -129,13 +126,11 @@ def _sums(
     """Of the chosen passes."""
     is_for_resting = pl.col("stretch").is_in(free.filter("is_for_resting")["stretch"].implode())
     needs_clock = selection.is_by_time or not set(keys) <= set(TOTALS)
-    is_counted = (
-        _is_no_layover & pl.col("route").is_in(selection.route) if selection.route else _is_no_layover
-    )
+    on_route = [pl.col("route").is_in(selection.route)] if selection.route else []
 
     def of_piece(piece: pl.LazyFrame) -> _Sums:
         has_paces, has_times = (name in piece.collect_schema() for name in ("pace", "slot"))
-        counted = piece.with_columns(is_for_resting=is_for_resting).filter(is_counted)
+        counted = piece.with_columns(is_for_resting=is_for_resting).filter(_is_no_layover, *on_route)
         counted = counted.filter(_has_pace) if has_paces else counted
         rows = counted.drop({"route", "stood", "is_for_resting"} - set(keys), strict=False).collect()
         rows = selection.select(rows.rechunk(), zone, "slot") if needs_clock and has_times else rows

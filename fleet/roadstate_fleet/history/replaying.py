@@ -21,7 +21,7 @@ from roadstate_trainer.tasks import task_module
 
 PROGRESS_STEPS = 100
 FIXES_AT_ONCE = 1_000_000  # As objects they take some 200 MB.
-SECONDS_A_FIX = 1e-4
+SECONDS_A_FIX = 2.5e-4  # Less at one a second, and twice that in a sparse feed.
 
 
 def replayed(task: str, model: Model | None, options: Any) -> Iterator[Record]:
