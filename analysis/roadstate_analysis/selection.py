@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from roadstate_agent.contract.units import DAY_S
+from roadstate_agent.contract.units import DAY_S, HOUR_S
 from roadstate_agent.support.errors import UserError
 from roadstate_agent.support.options import declared_in, option
 
@@ -21,7 +21,7 @@ MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
-SECONDS_IN = {"m": 60, "h": 3600, "d": DAY_S, "w": 7 * DAY_S}
+SECONDS_IN = {"m": 60, "h": HOUR_S, "d": DAY_S, "w": 7 * DAY_S}
 TIME_FORMS = "2027-01-31, 2027-01-31T08:00, 2027-01-31T08:00Z, or an age such as 90m, 12h, 7d or 4w"
 
 
@@ -166,7 +166,7 @@ class Period:
             return False
         return (
             not self.change_at
-            or chosen.n_unique([pl.col("time") // 3600, "hour", "after"]) == (until - since) // 3600
+            or chosen.n_unique([pl.col("time") // HOUR_S, "hour", "after"]) == (until - since) // HOUR_S
         )
 
     def select(self, frame: "pl.DataFrame", zone: tzinfo | None, time: str = "time") -> "pl.DataFrame":
@@ -183,7 +183,7 @@ class Period:
         local = _on_local_clock(quarters * QUARTER_S, zone)
         day, is_chosen = (local // DAY_S).cast(pl.Date), local.is_not_null()
         clock = pl.DataFrame(
-            {"day": day, "weekday": day.dt.weekday() - 1, "hour": (local % DAY_S // 3600).cast(pl.Int8)}
+            {"day": day, "weekday": day.dt.weekday() - 1, "hour": (local % DAY_S // HOUR_S).cast(pl.Int8)}
         )
         if self.hours:
             is_chosen &= (local % DAY_S // QUARTER_S).is_in(list(quarters_in(self.hours)))

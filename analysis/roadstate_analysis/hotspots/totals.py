@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from roadstate_agent.contract.units import HOUR_S
 from roadstate_analysis.selection import QUARTER_S
 
 TOTALS_FORMAT = 1
@@ -15,6 +16,8 @@ TOTALS = pl.Schema(
     {"stretch": pl.Int64, "route": pl.String, "slot": pl.Int64, "pace": pl.Int16, "stood": pl.Int8}
     | {"passes": pl.Int64, "seconds": pl.Float64, "metres": pl.Int64}
 )
+SUMMED = pl.Schema({name: kind for name, kind in TOTALS.items() if name not in ("route", "slot")})
+HOURLY = pl.Schema({name: kind for name, kind in TOTALS.items() if name not in ("route", "pace")})
 SUMS = ("passes", "seconds", "metres")
 PACE_STEP = 1.02
 NO_PACE = 9999  # Of a pass without metres, which only marks where a vehicle rested.
@@ -51,15 +54,14 @@ def add_totals(totals: Iterable[pl.DataFrame], by: Sequence[str] = ()) -> pl.Dat
 
 
 def to_baseline(totals: pl.DataFrame | Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Of totals, of baselines, or of both."""
-    columns = [name for name in TOTALS if name not in ("route", "slot")]
-    return _summed([totals] if isinstance(totals, pl.DataFrame) else totals, columns)
+    """As `SUMMED`: of totals, of baselines, or of both."""
+    return _summed([totals] if isinstance(totals, pl.DataFrame) else totals, SUMMED.names())
 
 
 def to_hourly(totals: pl.DataFrame) -> pl.DataFrame:
-    """By the hour of UTC, with no routes or paces. It is all that a before and after needs."""
-    timed = totals.lazy().filter(pl.col("pace") != NO_PACE).with_columns(pl.col("slot") // 3600 * 3600)
-    return _summed([timed], [name for name in TOTALS if name not in ("route", "pace")])
+    """As `HOURLY`: by the hour of UTC, with no routes or paces. A before and after needs no more."""
+    timed = totals.lazy().filter(pl.col("pace") != NO_PACE).with_columns(pl.col("slot") // HOUR_S * HOUR_S)
+    return _summed([timed], HOURLY.names())
 
 
 def _summed(frames: Iterable[pl.DataFrame | pl.LazyFrame], columns: list[str]) -> pl.DataFrame:

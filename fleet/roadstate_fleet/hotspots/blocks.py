@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from roadstate_agent.contract.units import DAY_S
 from roadstate_agent.formats import batches
-from roadstate_analysis.hotspots.totals import TOTALS, to_baseline, to_hourly
+from roadstate_analysis.hotspots.totals import HOURLY, SUMMED, TOTALS, to_baseline, to_hourly
 from roadstate_fleet.hotspots import parts
 from roadstate_fleet.hotspots.parts import BLOCK_DAYS, BLOCK_HOURS, BLOCK_PACES, block_of
 from roadstate_fleet.store import hotspot_tables
@@ -18,7 +18,6 @@ from roadstate_fleet.store.database import Database
 
 READ_AT_ONCE = 6
 TABLE = hotspot_tables.parts
-HOURLY = to_hourly(TOTALS.to_frame()).schema
 
 
 def span(block: int) -> tuple[int, int]:
@@ -34,7 +33,7 @@ def ready(connection: Connection) -> set[int]:
 def read(connection: Connection, blocks: Collection[int], *, with_hours: bool) -> Iterator[pl.LazyFrame]:
     """As pieces for `rank`."""
     for some in batches(sorted(blocks), READ_AT_ONCE):
-        yield parts.scan(connection, [BLOCK_PACES], parts.SUMMED, TABLE.c.day.in_(some))
+        yield parts.scan(connection, [BLOCK_PACES], SUMMED, TABLE.c.day.in_(some))
         if with_hours:
             yield parts.scan(connection, [BLOCK_HOURS], HOURLY, TABLE.c.day.in_(some))
 

@@ -22,7 +22,7 @@ import polars as pl
 from sqlalchemy import Connection, delete, func, insert, select
 
 from roadstate_agent.support.errors import UserError
-from roadstate_analysis.hotspots.totals import TOTALS, TOTALS_FORMAT, add_totals, to_baseline
+from roadstate_analysis.hotspots.totals import SUMMED, TOTALS, TOTALS_FORMAT, add_totals, to_baseline
 from roadstate_analysis.selection import QUARTER_S
 from roadstate_fleet.store import settings, spans
 from roadstate_fleet.store.database import Database
@@ -33,7 +33,6 @@ STRETCHES_KIND, ROUTES, FREE = "stretches", "routes", "free"
 BLOCK_PACES, BLOCK_HOURS, BLOCK_DAYS = "paces", "hours", 10
 SERIES = "series"
 BY_SERIES = pl.Schema({**TOTALS, SERIES: pl.Int64()})
-SUMMED = pl.Schema({name: kind for name, kind in TOTALS.items() if name not in ("route", "slot")})
 ROUTE_NAMES = pl.Schema({"route": pl.String()})
 # Merging rewrites a whole day, and every query adds up the changes that wait.
 MOST_CHANGES = 60
