@@ -14,10 +14,10 @@ class OutageEnder(Background):
 
     def _run(self) -> None:
         while not self._stop.is_set():
-            try:
-                with self._database.write() as connection:
-                    end_unwatched_outage(book := AlertBook(connection, notify=True), time.time())
-                    book.save()
-            except Exception as error:
-                self._report(self, error)
+            self._attempt(self._end_outage)
             self._stop.wait(LOOK_EVERY_S)
+
+    def _end_outage(self) -> None:
+        with self._database.write() as connection:
+            end_unwatched_outage(book := AlertBook(connection, notify=True), time.time())
+            book.save()

@@ -3,6 +3,7 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Self
 
 from roadstate_agent.support.errors import UserError
@@ -32,6 +33,16 @@ class Background(ABC):
 
     @abstractmethod
     def _run(self) -> None: ...
+
+    def _attempt(self, job: Callable[[], object]) -> bool:
+        """Says whether it succeeded. A failure is reported."""
+        try:
+            job()
+        except Exception as error:
+            self._report(job, error)
+            return False
+        self._problems.pop(job, None)
+        return True
 
     def _report(self, job: object, error: Exception) -> None:
         """Once, until the job's problem changes or is taken out of `_problems`."""

@@ -49,13 +49,12 @@ class _StatesAtHand(Background):
 
     def _run(self) -> None:
         while not self._stop.is_set():
-            try:
-                self.states = self._fleet.states() if self._fleet.totals().devices > LARGE_FLEET else []
-                self._problems.clear()
-            except Exception as error:
+            if not self._attempt(self._read):
                 self.states = []
-                self._report(self, error)
             self._stop.wait(AT_HAND_S)
+
+    def _read(self) -> None:
+        self.states = self._fleet.states() if self._fleet.totals().devices > LARGE_FLEET else []
 
 
 class Fleet:

@@ -75,12 +75,8 @@ class Standing(Background):
     def _run(self) -> None:
         while not self._stop.is_set():
             used_before_s = time.thread_time()  # Waiting on a busy machine is no reason to rest longer.
-            try:
-                self._keep_up()
-                self._problems.clear()
-            except Exception as error:
+            if not self._attempt(self._keep_up):
                 self._kept = None  # So that the view tries for itself, and says what is wrong.
-                self._report(self, error)
             self._rest, ended, used_s = REST, time.monotonic(), time.thread_time() - used_before_s
             while not self._stop.wait(POLL_S) and time.monotonic() < ended + self._rest * used_s:
                 pass
