@@ -79,7 +79,8 @@ def seconds(work, repeats=3):
 def cpu_s(pid):
     """Of a running process, with the threads that have ended."""
     clock = ctypes.c_int()
-    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise ProcessLookupError(pid)  # Clock 0 would give the time of day.
     return time.clock_gettime(clock.value)
 
 

@@ -66,7 +66,9 @@ def test_a_trip_that_sets_off_into_a_queue_is_in_a_jam_within_ninety_seconds():
 
 
 @pytest.mark.parametrize("past", [[], [(300, 50)]])
-@pytest.mark.parametrize("crawl", [QUEUE * 2, [(10, 8), (20, 0)] * 15, [(450, 8)], [(450, 13)], [(450, 17)]])
+@pytest.mark.parametrize(
+    "crawl", [QUEUE * 2, [(10, 8), (20, 0)] * 15, *([(450, kmh)] for kmh in (8, 13, 15, 17))]
+)
 def test_minutes_of_crawling_are_congestion_without_a_break(past, crawl):
     assert set(states(records_of(*past, *crawl))[-33:]) <= {"heavy", "jam"}
 
